@@ -1,0 +1,123 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <fstream>
+#include <memory>
+#include <system_error>
+
+#include <fmt/core.h>
+
+#include "commands.hpp"
+#include "replay_report.hpp"
+#include "text.hpp"
+
+namespace weir::cli {
+namespace {
+
+struct arguments {
+  std::string trace;
+  std::string device = "cpu";
+  std::optional<std::string> budget;
+  std::optional<std::string> placements;
+  bool verify = false;
+  bool json = false;
+};
+
+/// A line on the terminal that counts up, and is wiped in the end.
+class progress_line {
+ public:
+  ~progress_line() {
+    if (percent_ >= 0) std::fputs("\r\033[K", stderr);
+  }
+
+  void show(double share) {
+    const auto percent = static_cast<int>(share * 100);
+    if (std::exchange(percent_, percent) != percent)
+      fmt::print(stderr, "\rverifying: {}%", percent);
+  }
+
+ private:
+  int percent_ = -1;
+};
+
+detail::trace read(const std::string& file) {
+  try {
+    return detail::read_trace(file);
+  } catch (const detail::bad_trace& failure) {
+    throw invalid_argument(file + ": " + failure.what());
+  }
+}
+
+/// Refuses before the run what can be known before it. The file is not touched until the end.
+void check_destination(const std::filesystem::path& file, const std::string& trace) {
+  std::error_code missing;
+  if (std::filesystem::equivalent(file, trace, missing)) {
+    throw invalid_argument("--placements would overwrite the trace");
+  }
+  if (file.empty() || std::filesystem::is_directory(file, missing) ||
+      !std::filesystem::is_directory(std::filesystem::absolute(file).parent_path(), missing)) {
+    throw invalid_argument(
+        fmt::format(R"(--placements: "{}" is not a file in a folder that exists)", file.string()));
+  }
+}
+
+void write_placements(const std::string& file, const replay_report& report) {
+  std::ofstream out(file, std::ios::binary);
+  out << "action,segment,offset,size\n";
+  for (std::size_t i = 0; i < report.result.placements.size(); ++i) {
+    const detail::operation& step = report.recorded.operations[i];
+    const detail::placement& place = report.result.placements[i];
+    out << fmt::format("{},{},{},{}\n", step.frees ? "free" : "alloc", place.segment, place.offset,
+                       step.bytes);
+  }
+  out.close();
+  if (!out) {
+    throw error(fmt::format("cannot write {}: {}", printable(file),
+                            std::generic_category().message(errno)));
+  }
+}
+
+detail::replay_result replay_with_progress(const detail::trace& recorded, const device& on,
+                                           detail::replay_options options) {
+  progress_line line;
+  if (isatty(STDERR_FILENO) != 0) options.progress = [&](double share) { line.show(share); };
+  return detail::replay(recorded, on, options);
+}
+
+void run(const arguments& given) {
+  detail::replay_options options{.verify = given.verify,
+                                 .keep_placements = given.placements.has_value()};
+  if (given.budget) options.budget_bytes = parse_size(*given.budget);
+  if (given.placements) check_destination(*given.placements, given.trace);
+  const device on = open(given.device);
+  const detail::trace recorded = read(given.trace);
+
+  const detail::replay_result result = replay_with_progress(recorded, on, options);
+  const replay_report report{given.trace, recorded, on.info(), options, result};
+  if (given.placements) write_placements(*given.placements, report);
+  (given.json ? print_as_json : print_as_text)(report);
+}
+
+}  // namespace
+
+void add_replay(CLI::App& app) {
+  const auto given = std::make_shared<arguments>();
+  CLI::App* command = app.add_subcommand("replay", "Run a recorded trace through weir's pool");
+  command
+      ->add_option("TRACE", given->trace,
+                   "A PyTorch snapshot or profile, an RMM log or a static problem; may be gzipped")
+      ->required()
+      ->type_name("FILE");
+  command->add_option("--device", given->device, "cpu (the default), sim or opencl[:N]")
+      ->type_name("NAME");
+  command->add_option("--budget", given->budget, "The most that the pool may hold, such as 8GiB")
+      ->type_name("SIZE");
+  command->add_flag("--verify", given->verify, "Fill each block, and check it before its free");
+  command->add_option("--placements", given->placements, "Write where each block went, as CSV")
+      ->type_name("FILE");
+  command->add_flag("--json", given->json, "Print one JSON object");
+  command->callback([given] { run(*given); });
+}
+
+}  // namespace weir::cli

@@ -1,0 +1,136 @@
+#include "replay_report.hpp"
+
+#include <array>
+
+#include <fmt/core.h>
+
+#include "core/sizes.hpp"
+#include "text.hpp"
+
+namespace weir::cli {
+namespace {
+
+using detail::format_bytes;
+using detail::trace;
+
+template <class T>
+nlohmann::ordered_json or_null(const std::optional<T>& figure) {
+  return figure ? nlohmann::ordered_json(*figure) : nlohmann::ordered_json(nullptr);
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
+}
+
+void print_row(std::string_view label, std::string_view text) {
+  fmt::print("  {:<19}{}\n", label, text);
+}
+
+void print_held(std::string_view label, std::size_t bytes, const trace& recorded) {
+  const auto live = static_cast<double>(recorded.peak_live_bytes);
+  print_row(label, live == 0 ? format_bytes(bytes)
+                             : fmt::format("{:<10}{:.3f} x live", format_bytes(bytes),
+                                           static_cast<double>(bytes) / live));
+}
+
+void print_trace(const replay_report& report) {
+  constexpr std::array kinds{"static problem", "PyTorch snapshot", "PyTorch profile", "RMM log"};
+  const trace& recorded = report.recorded;
+  std::string source = kinds.at(static_cast<std::size_t>(recorded.format));
+  if (recorded.device < 0) source += " of host memory";
+  if (recorded.other_devices != 0) {
+    source += fmt::format(" of device {}, the busiest of {}", recorded.device,
+                          recorded.other_devices + 1);
+  }
+  fmt::print("{}\n  {}: {} and {} on {}\n", printable(report.file), source,
+             counted(recorded.allocations, "allocation"), counted(recorded.frees, "free"),
+             counted(recorded.streams, "stream"));
+}
+
+void print_figures(const replay_report& report) {
+  const trace& recorded = report.recorded;
+  const detail::replay_result& result = report.result;
+  const auto& budget = report.options.budget_bytes;
+  fmt::print("\nreplayed on {}{}\n", report.device.name,
+             budget ? " with a budget of " + format_bytes(*budget) : "");
+  print_row("live at the peak", format_bytes(recorded.peak_live_bytes));
+  print_held("weir held", result.stats.peak_held_bytes, recorded);
+  if (recorded.recorded_peak_reserved_bytes && recorded.starts_empty()) {
+    print_held("the program held", *recorded.recorded_peak_reserved_bytes, recorded);
+  }
+  print_row("driver calls",
+            fmt::format("{}, {}, {}", counted(result.stats.driver_allocations, "allocation"),
+                        counted(result.stats.driver_frees, "free"),
+                        counted(result.stats.fences, "fence")));
+  if (result.ns_per_operation) {
+    const auto& first = result.first_pass_ns_per_operation;
+    print_row("each operation",
+              fmt::format("{:.1f} ns warm{}", *result.ns_per_operation,
+                          first ? fmt::format(", {:.0f} ns while growing", *first) : ""));
+  }
+  if (report.options.verify) print_row("verified", "every block kept its contents");
+}
+
+void print_late_start(const trace& recorded) {
+  fmt::print("\nThe trace starts with memory already held, which weir did not replay.\n");
+  if (recorded.bytes_at_start > 0) {
+    fmt::print("  {} was {} before the first event.\n",
+               format_bytes(static_cast<std::size_t>(recorded.bytes_at_start)),
+               recorded.format == detail::trace_format::kineto ? "live" : "reserved");
+  }
+  if (recorded.unmatched_frees != 0) {
+    fmt::print("  Left out: {} of blocks older than the trace.\n",
+               counted(recorded.unmatched_frees, "free"));
+  }
+  if (recorded.recorded_peak_reserved_bytes) {
+    fmt::print(
+        "  The program's allocator peaked at {}. That includes the older memory,\n"
+        "  so it is not comparable with weir's figure. To compare, record from the start.\n",
+        format_bytes(*recorded.recorded_peak_reserved_bytes));
+  }
+}
+
+}  // namespace
+
+void print_as_json(const replay_report& report) {
+  const trace& recorded = report.recorded;
+  const pool_stats& stats = report.result.stats;
+  print_json({
+      {"format", name_of(recorded.format)},
+      {"recorded_device", recorded.device},
+      {"allocations", recorded.allocations},
+      {"frees", recorded.frees},
+      {"unmatched_frees", recorded.unmatched_frees},
+      {"streams", recorded.streams},
+      {"ooms", recorded.ooms},
+      {"starts_empty", recorded.starts_empty()},
+      {"peak_live_bytes", recorded.peak_live_bytes},
+      {"recorded_peak_reserved_bytes", or_null(recorded.recorded_peak_reserved_bytes)},
+      {"device", report.device.name},
+      {"budget_bytes", or_null(report.options.budget_bytes)},
+      {"verified", report.options.verify},
+      {"peak_held_bytes", stats.peak_held_bytes},
+      {"spilled_bytes", stats.spilled_bytes},
+      {"driver_allocations", stats.driver_allocations},
+      {"driver_frees", stats.driver_frees},
+      {"fences", stats.fences},
+      {"ns_per_operation", or_null(report.result.ns_per_operation)},
+      {"first_pass_ns_per_operation", or_null(report.result.first_pass_ns_per_operation)},
+  });
+}
+
+void print_as_text(const replay_report& report) {
+  const trace& recorded = report.recorded;
+  print_trace(report);
+  print_figures(report);
+  if (!recorded.starts_empty()) print_late_start(recorded);
+  if (!recorded.recorded_peak_reserved_bytes) {
+    fmt::print("\nThe trace does not record what the program's own allocator held.\n");
+  }
+  if (recorded.ooms != 0) {
+    fmt::print("\nLeft out: {} that ran out of memory in the program.\n",
+               counted(recorded.ooms, "request"));
+  }
+}
+
+}  // namespace weir::cli

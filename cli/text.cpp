@@ -1,0 +1,54 @@
+#include "text.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <weir/error.hpp>
+
+namespace weir::cli {
+
+std::size_t parse_size(std::string_view text) {
+  const std::string_view rest = text.substr(std::min(text.find_first_not_of(' '), text.size()));
+  const char* const end = rest.data() + rest.size();
+  double number = 0;
+  const auto parsed = std::from_chars(rest.data(), end, number, std::chars_format::fixed);
+  std::string unit(parsed.ptr, end);
+  std::erase(unit, ' ');
+  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+
+  int power = unit.empty() || unit == "b" || unit == "bytes" ? 0 : -1;
+  const std::string prefixes = "kmgtp";
+  for (std::size_t i = 0; i < prefixes.size(); ++i) {
+    for (const char* ending : {"", "b", "i", "ib"}) {
+      if (unit == prefixes.substr(i, 1) + ending) power = static_cast<int>(i) + 1;
+    }
+  }
+  const double bytes = std::ldexp(number, 10 * power);
+  if (parsed.ec != std::errc{} || power < 0 || !(bytes >= 0 && bytes < 0x1p63) ||
+      (power == 0 && bytes != std::floor(bytes))) {
+    throw invalid_argument(
+        fmt::format(R"("{}" is not a size; write it as 1048576, 512MiB or 1.5G)", text));
+  }
+  return static_cast<std::size_t>(bytes);
+}
+
+std::string printable(std::string_view text) {
+  std::string clean(text);
+  std::replace_if(
+      clean.begin(), clean.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
+  return clean;
+}
+
+std::string grouped(std::size_t count) {
+  return fmt::format("{}", fmt::group_digits(count));
+}
+
+void print_json(const nlohmann::ordered_json& object) {
+  fmt::print("{}\n", object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+}  // namespace weir::cli

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include <weir/span.hpp>
+#include <weir/stream.hpp>
+
+namespace weir {
+
+namespace detail {
+
+class pool_state;
+
+/// What a pool needs to take a block back.
+struct lease {
+  pool_state* pool = nullptr;
+  region* base = nullptr;
+  std::size_t offset = 0;
+  std::size_t size = 0;
+  std::uint32_t block = 0;
+  std::uint32_t lane = 0;
+};
+
+void end_lease(const lease& held) noexcept;
+
+}  // namespace detail
+
+/// Owns a block of a pool, and frees it in the order of the stream it was allocated on: work that
+/// was enqueued there before the free may still use it. It may outlive its pool and its stream.
+///
+/// The block is ready for work on that stream only. Order any other stream after the allocation,
+/// with `other.wait(stream.record())`, before it touches the block.
+class buffer {
+ public:
+  buffer() = default;
+  buffer(const buffer&) = delete;
+  buffer& operator=(const buffer&) = delete;
+  buffer(buffer&& other) noexcept : lease_(std::exchange(other.lease_, {})) {}
+  buffer& operator=(buffer&& other) noexcept {
+    if (this != &other) {
+      release();
+      lease_ = std::exchange(other.lease_, {});
+    }
+    return *this;
+  }
+  ~buffer() { release(); }
+
+  operator span() const noexcept { return {lease_.base, lease_.offset, lease_.size}; }
+  /// The bytes that were asked for.
+  [[nodiscard]] std::size_t size() const noexcept { return lease_.size; }
+
+  /// Frees the block now, and leaves the buffer empty.
+  void reset() noexcept {
+    release();
+    lease_ = {};
+  }
+
+  /// Frees the block in the order of `last_user`, which must already come after every other use.
+  /// If that stream belongs to another device, the host waits for it.
+  void reset(const stream& last_user) noexcept;
+
+  /// Keeps the block from reuse until the work that `other` holds at the time of the free is done.
+  /// Throws `weir::invalid_argument` if `other` belongs to another device.
+  void used_on(const stream& other);
+
+ private:
+  friend class pool;
+
+  void release() const noexcept {
+    if (lease_.pool != nullptr) detail::end_lease(lease_);
+  }
+
+  detail::lease lease_;
+};
+
+}  // namespace weir

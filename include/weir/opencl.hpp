@@ -1,0 +1,43 @@
+// The `opencl` back end's native side. Each function throws `weir::invalid_argument` if it is given
+// a device, stream or memory of another back end.
+#pragma once
+
+#include <cstddef>
+
+#include <weir/device.hpp>
+#include <weir/span.hpp>
+#include <weir/stream.hpp>
+
+// `cl_context` and its kin point to these, so this header needs no OpenCL header.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+struct _cl_command_queue;
+struct _cl_context;
+struct _cl_device_id;
+struct _cl_mem;
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace weir::opencl {
+
+/// Give a kernel both. `buffer` covers one block and nothing else, and `offset_bytes` is 0 unless
+/// the span is a part of that block.
+struct native_span {
+  _cl_mem* buffer = nullptr;
+  std::size_t offset_bytes = 0;
+};
+
+// These handles stay weir's: they are valid while the object they came from is. Do not release
+// them.
+[[nodiscard]] _cl_context* context(const device& owner);
+[[nodiscard]] _cl_device_id* device_id(const device& owner);
+[[nodiscard]] _cl_command_queue* queue(const stream& on);
+/// Null for an empty buffer. Pinned memory has no handle: use `span::host_pointer`.
+[[nodiscard]] native_span native(span memory);
+
+// These retain what they are given, so the program may release its own reference at any time.
+[[nodiscard]] device adopt_context(_cl_context* context, _cl_device_id* id);
+/// An out-of-order queue gets a barrier at each free and around each of weir's own commands.
+[[nodiscard]] stream adopt_stream(const device& owner, _cl_command_queue* queue,
+                                  stream_options options = {});
+[[nodiscard]] adopted_memory adopt_memory(const device& owner, _cl_mem* buffer);
+
+}  // namespace weir::opencl

@@ -1,0 +1,53 @@
+// The `sim` back end: a simulated GPU that checks stream order. It stores only what is uploaded,
+// and its streams run only when they are stepped or the host waits for them. Each function throws
+// `weir::invalid_argument` if it is given a device or stream of another back end.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <weir/device.hpp>
+#include <weir/span.hpp>
+#include <weir/stream.hpp>
+
+namespace weir::sim {
+
+struct options {
+  std::size_t memory_bytes = std::size_t{1} << 50;
+  /// A power of two from 256 B to 1 GiB, or 0 for a device without virtual memory.
+  std::size_t page_bytes = std::size_t{2} << 20;
+  /// Decides which stream `step` advances.
+  std::uint64_t seed = 0;
+};
+
+[[nodiscard]] device make_device(const options& chosen = {});
+
+/// Enqueues a kernel that reads some spans and zeroes others.
+void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes);
+
+/// Runs one command of one stream. Returns false if there was none to run.
+bool step(const device& owner);
+
+/// What went wrong in the commands that have run: two accesses to one byte that nothing orders,
+/// an access to memory that was given back, or a call on a destroyed queue. The first 100 are kept.
+[[nodiscard]] std::vector<std::string> faults(const device& owner);
+
+/// Lets `calls_before` more driver calls pass, and fails the one after them.
+void fail_call(const device& owner, std::size_t calls_before);
+
+/// A queue of the program's own. As with real drivers, a destroyed queue's handle is used again.
+enum class queue_handle : std::uint32_t {};
+[[nodiscard]] queue_handle create_queue(const device& owner);
+void destroy_queue(const device& owner, queue_handle queue);
+
+/// With eager fences, weir uses the handle only inside calls that name the stream and when a buffer
+/// is freed on it. Turn them off to promise that the queue outlives every copy of the stream.
+[[nodiscard]] stream adopt_stream(const device& owner, queue_handle queue,
+                                  stream_options options = {.eager_fences = true});
+
+/// Memory that the program took from the driver itself, behind the back of every pool.
+[[nodiscard]] adopted_memory adopt_memory(const device& owner, std::size_t bytes);
+
+}  // namespace weir::sim

@@ -1,0 +1,48 @@
+find_package(Threads REQUIRED)
+# Only the headers: the driver is opened at run time.
+find_path(WEIR_OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+
+add_library(weir STATIC
+  backends/cpu/device.cpp
+  backends/cpu/memory.cpp
+  backends/cpu/poison.cpp
+  backends/cpu/stream.cpp
+  backends/cpu/work_queue.cpp
+  backends/opencl/api.cpp
+  backends/opencl/device.cpp
+  backends/opencl/discovery.cpp
+  backends/opencl/memory.cpp
+  backends/opencl/native.cpp
+  backends/opencl/stream.cpp
+  backends/registry.cpp
+  backends/sim/device.cpp
+  backends/sim/driver.cpp
+  backends/sim/history.cpp
+  backends/sim/memory.cpp
+  backends/sim/stream.cpp
+  core/offset_allocator.cpp
+  core/offset_allocator_check.cpp
+  core/process_exit.cpp
+  core/sizes.cpp
+  core/spin_lock.cpp
+  device/backend.cpp
+  device/handles.cpp
+  device/ledger.cpp
+  device/stream_state.cpp
+  memory/backing.cpp
+  memory/pool_policy.cpp
+  memory/pool_room.cpp
+  memory/pool_state.cpp
+  memory/reuse_order.cpp
+  memory/reuse_order_fences.cpp)
+add_library(weir::weir ALIAS weir)
+weir_source_target(weir)
+set_target_properties(weir PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(weir PUBLIC cxx_std_20)
+# Without this, position-independent code may not inline the library's own functions.
+target_compile_options(weir PRIVATE -fno-semantic-interposition)
+target_include_directories(weir PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(weir SYSTEM PRIVATE ${WEIR_OPENCL_INCLUDE_DIR})
+target_link_libraries(weir PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,28 @@
+// What the registry needs from each back end.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include <weir/device.hpp>
+
+namespace weir::detail {
+
+struct listed_device {
+  device_info info;
+  bool is_gpu = false;
+};
+
+// `list_*` throws `weir::error` with the reason if the back end has no device. `open_*` takes a
+// position in that list.
+
+std::vector<listed_device> list_cpu();
+device open_cpu(std::size_t index);
+
+std::vector<listed_device> list_sim();
+device open_sim(std::size_t index);
+
+std::vector<listed_device> list_opencl();
+device open_opencl(std::size_t index);
+
+}  // namespace weir::detail

@@ -1,0 +1,95 @@
+#include <string>
+#include <thread>
+
+#include <weir/cpu.hpp>
+
+#include "backends/backends.hpp"
+#include "backends/cpu/memory.hpp"
+#include "backends/cpu/poison.hpp"
+#include "backends/cpu/stream.hpp"
+#include "core/process_exit.hpp"
+#include "device/access.hpp"
+
+namespace weir {
+namespace detail {
+namespace {
+
+class cpu_device final : public device_state {
+ public:
+  cpu_device()
+      : device_state({"cpu",
+                      "this machine's processor (" +
+                          std::to_string(std::thread::hardware_concurrency()) + " threads) and RAM",
+                      host_ledger().capacity()}) {
+    watch_for_exit();
+  }
+
+  memory_traits traits(memory /*kind*/) override {
+    return {.account = &host_ledger(),
+            .page_bytes = cpu_page_bytes(),
+            .poisoned = sanitizer_is_active()};
+  }
+
+  std::shared_ptr<stream_state> make_stream(stream_options options) override {
+    return std::make_shared<cpu_stream>(shared_from_this(), options, nullptr);
+  }
+
+  std::unique_ptr<region> allocate(memory /*kind*/, std::size_t bytes,
+                                   std::size_t alignment) override {
+    auto range = reserve_cpu_range(shared_from_this(), bytes, alignment);
+    return range && range->commit(0, bytes) ? std::move(range) : nullptr;
+  }
+
+  std::unique_ptr<region> reserve(memory /*kind*/, std::size_t bytes) override {
+    return reserve_cpu_range(shared_from_this(), bytes, cpu_page_bytes());
+  }
+};
+
+const std::shared_ptr<device_state>& the_cpu() {
+  // Never destroyed, since it may be opened during static destruction.
+  static const auto* const device = new std::shared_ptr<device_state>(new cpu_device);
+  return *device;
+}
+
+}  // namespace
+
+std::vector<listed_device> list_cpu() {
+  return {{the_cpu()->info()}};
+}
+
+device open_cpu(std::size_t /*index*/) {
+  return access::wrap(the_cpu());
+}
+
+void launch_task(const stream& on, std::unique_ptr<task> work) {
+  stream_state& state = access::state(on);
+  as_native<cpu_stream>(state, state.device(), "cpu").launch(std::move(work));
+}
+
+}  // namespace detail
+
+namespace cpu {
+
+using detail::access;
+
+void* pointer(span memory) {
+  if (const detail::region* base = access::locate(memory).base) {
+    detail::as_native<detail::cpu_device>(base->device(), base->device(), "cpu");
+  }
+  return memory.host_pointer();
+}
+
+stream adopt_stream(executor submit, stream_options options) {
+  if (!submit) throw invalid_argument("weir::cpu::adopt_stream needs an executor");
+  return access::wrap(
+      std::make_shared<detail::cpu_stream>(detail::the_cpu(), options, std::move(submit)));
+}
+
+adopted_memory adopt_memory(void* address, std::size_t bytes) {
+  if (address == nullptr && bytes != 0) throw invalid_argument("cannot adopt a null pointer");
+  return access::wrap(
+      std::make_shared<detail::region>(detail::the_cpu(), static_cast<std::byte*>(address)), bytes);
+}
+
+}  // namespace cpu
+}  // namespace weir

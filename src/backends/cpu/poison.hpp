@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace weir::detail {
+
+/// Whether the program runs under AddressSanitizer, whether or not weir was compiled with it.
+bool sanitizer_is_active();
+
+/// Tells AddressSanitizer which bytes of one range are free.
+///
+/// A freed block is still in use until its stream gets there, so its poison is deferred. If the
+/// block is handed out again first, the new owner's bytes are taken out of the deferred poison.
+class poison_map : public std::enable_shared_from_this<poison_map> {
+ public:
+  explicit poison_map(std::byte* start) : start_(start) {}
+
+  void poison(std::size_t offset, std::size_t bytes);
+  void unpoison(std::size_t offset, std::size_t bytes);
+  /// The poison is applied when the result is destroyed.
+  std::shared_ptr<void> poison_later(std::size_t offset, std::size_t bytes);
+
+ private:
+  struct deferred {
+    std::size_t end;
+    std::uint64_t ticket;
+  };
+
+  void apply(std::size_t offset, std::size_t end, std::uint64_t ticket);
+
+  std::byte* start_;
+  std::mutex mutex_;
+  std::map<std::size_t, deferred> deferred_;  // by offset, and disjoint
+  std::uint64_t tickets_ = 0;
+};
+
+}  // namespace weir::detail

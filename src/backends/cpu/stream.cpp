@@ -1,0 +1,114 @@
+#include "backends/cpu/stream.hpp"
+
+#include <cstring>
+#include <string>
+#include <system_error>
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+namespace {
+
+std::byte* address(const location& place) {
+  return place.base->host() + place.offset;
+}
+
+/// Throws a `weir::error` with the exception that is being handled nested in it.
+[[noreturn]] void throw_nested(const std::string& what) {
+  try {
+    throw;
+  } catch (const std::exception& cause) {
+    std::throw_with_nested(error(what + ": " + cause.what()));
+  } catch (...) {
+    std::throw_with_nested(error(what));
+  }
+}
+
+}  // namespace
+
+cpu_stream::cpu_stream(std::shared_ptr<device_state> device, stream_options options,
+                       cpu::executor submit)
+    : stream_state(std::move(device), {options.eager_fences, submit != nullptr}),
+      submit_(std::move(submit)) {}
+
+void cpu_stream::launch(std::unique_ptr<task> work) {
+  if (submit_) {
+    const std::lock_guard lock(submit_mutex_);
+    return submit_locked(std::move(work));
+  }
+  try {
+    std::call_once(thread_started_, [&] { std::thread(&work_queue::serve, queue_).detach(); });
+  } catch (const std::system_error&) {
+    throw_nested("cannot start a thread for a cpu stream");
+  }
+  queue_->push(std::move(work));
+}
+
+void cpu_stream::submit_locked(std::unique_ptr<task> work) {
+  queue_->push(std::move(work));
+  try {
+    submit_([queue = queue_] { queue->run_next(); });
+  } catch (...) {
+    queue_->pop_unannounced();
+    throw_nested("the executor of an adopted cpu stream refused a job");
+  }
+}
+
+template <class Callable>
+void cpu_stream::launch_callable(Callable work) {
+  launch(std::make_unique<task_of<Callable>>(std::move(work)));
+}
+
+void cpu_stream::upload(const location& to, const void* from) {
+  launch_callable([to = address(to), from, size = to.size] { std::memmove(to, from, size); });
+}
+
+void cpu_stream::download(void* to, const location& from) {
+  launch_callable([to, from = address(from), size = from.size] { std::memmove(to, from, size); });
+}
+
+void cpu_stream::fill(const location& to, std::uint8_t value) {
+  launch_callable([to = address(to), value, size = to.size] { std::memset(to, value, size); });
+}
+
+bool cpu_stream::keep(const std::shared_ptr<void>& object) {
+  // The program's own jobs are not in our queue. Eager and closed streams have just fenced them.
+  if (submit_ && !eager() && !closed()) launch(nullptr);
+  queue_->keep(object);
+  return true;
+}
+
+void cpu_stream::report_failure() {
+  const std::exception_ptr failure = queue_->take_failure();
+  if (!failure) return;
+  try {
+    std::rethrow_exception(failure);
+  } catch (...) {
+    throw_nested("a task on a cpu stream failed");
+  }
+}
+
+bool cpu_stream::signal(epoch ending) {
+  if (!submit_) return queue_->mark(ending);
+  const std::lock_guard lock(submit_mutex_);
+  submit_locked(nullptr);
+  return queue_->mark(ending);
+}
+
+epoch cpu_stream::query() {
+  return queue_->passed();
+}
+
+void cpu_stream::block_host(epoch sealed) {
+  queue_->wait_until_passed(sealed);
+}
+
+void cpu_stream::block_stream(stream_state& other, epoch sealed) {
+  launch_callable([source = other.shared_from_this(), sealed] { source->wait_on_host(sealed); });
+}
+
+void cpu_stream::on_close() noexcept {
+  queue_->stop();
+}
+
+}  // namespace weir::detail

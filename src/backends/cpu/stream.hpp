@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include <weir/cpu.hpp>
+
+#include "backends/cpu/work_queue.hpp"
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// Runs its work on the program's executor, or else on a thread that starts with the first task.
+class cpu_stream final : public stream_state {
+ public:
+  cpu_stream(std::shared_ptr<device_state> device, stream_options options, cpu::executor submit);
+
+  void launch(std::unique_ptr<task> work);
+
+  void upload(const location& to, const void* from) override;
+  void download(void* to, const location& from) override;
+  void fill(const location& to, std::uint8_t value) override;
+  bool keep(const std::shared_ptr<void>& object) override;
+  void report_failure() override;
+
+ private:
+  bool signal(epoch ending) override;
+  epoch query() override;
+  void block_host(epoch sealed) override;
+  void block_stream(stream_state& other, epoch sealed) override;
+  void on_close() noexcept override;
+
+  template <class Callable>
+  void launch_callable(Callable work);
+  void submit_locked(std::unique_ptr<task> work);
+
+  std::shared_ptr<work_queue> queue_ = std::make_shared<work_queue>();
+  cpu::executor submit_;
+  std::mutex submit_mutex_;  // keeps the executor's order the same as the queue's
+  std::once_flag thread_started_;
+};
+
+}  // namespace weir::detail

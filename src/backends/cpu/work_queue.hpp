@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <weir/cpu.hpp>
+
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// The jobs of one `cpu` stream. It is shared with whatever runs them, and so outlives the stream.
+/// A fence is no job of its own: it is a mark on the last job, or passed at once if there is none.
+class work_queue {
+ public:
+  /// A null task does nothing, but can be marked.
+  void push(std::unique_ptr<task> work);
+  /// Takes back the last job, which nobody was told to run.
+  void pop_unannounced();
+  /// Runs the oldest job.
+  void run_next();
+  /// Runs jobs on this thread until `stop` has been called and none is left.
+  void serve();
+  void stop();
+
+  /// Marks the end of the jobs so far. Returns true if they are all done.
+  bool mark(epoch ending);
+  /// Destroys `object` after the jobs so far, and before a later mark is passed.
+  void keep(const std::shared_ptr<void>& object);
+  [[nodiscard]] epoch passed() const { return passed_; }
+  void wait_until_passed(epoch marked);
+  /// The first exception since the last call, if any.
+  std::exception_ptr take_failure();
+
+ private:
+  struct job {
+    std::unique_ptr<task> work;
+    epoch ends = 0;
+    std::vector<std::shared_ptr<void>> kept{};
+  };
+
+  std::atomic<bool> busy_{false};
+  std::atomic<epoch> passed_{0};
+  std::mutex mutex_;
+  std::condition_variable arrival_;
+  std::condition_variable progress_;
+  std::deque<job> jobs_;  // the one that is running stays at the front
+  std::thread::id runner_;
+  bool stopping_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace weir::detail

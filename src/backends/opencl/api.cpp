@@ -1,0 +1,73 @@
+#include "backends/opencl/api.hpp"
+
+#include <dlfcn.h>
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+namespace {
+
+constexpr const char* library_name = "libOpenCL.so.1";
+
+void* find(void* library, const char* name) {
+  if (void* const symbol = dlsym(library, name)) return symbol;
+  throw error(std::string(library_name) + " has no " + name + "; OpenCL 1.2 is needed");
+}
+
+opencl_api load() {
+  // Never closed: drivers keep threads of their own.
+  void* const library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the message is kept for each thread
+    throw error(std::string("no OpenCL library is installed (") + dlerror() + ")");
+  }
+  opencl_api api;
+#define WEIR_FIND(name) api.name = reinterpret_cast<decltype(api.name)>(find(library, #name));
+  WEIR_OPENCL_FUNCTIONS(WEIR_FIND)
+#undef WEIR_FIND
+  return api;
+}
+
+std::string name_of(cl_int status) {
+  switch (status) {
+#define WEIR_NAME(code) \
+  case code:            \
+    return #code;
+    WEIR_NAME(CL_DEVICE_NOT_AVAILABLE)
+    WEIR_NAME(CL_MEM_OBJECT_ALLOCATION_FAILURE)
+    WEIR_NAME(CL_OUT_OF_RESOURCES)
+    WEIR_NAME(CL_OUT_OF_HOST_MEMORY)
+    WEIR_NAME(CL_MAP_FAILURE)
+    WEIR_NAME(CL_MISALIGNED_SUB_BUFFER_OFFSET)
+    WEIR_NAME(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    WEIR_NAME(CL_INVALID_VALUE)
+    WEIR_NAME(CL_INVALID_DEVICE)
+    WEIR_NAME(CL_INVALID_CONTEXT)
+    WEIR_NAME(CL_INVALID_COMMAND_QUEUE)
+    WEIR_NAME(CL_INVALID_MEM_OBJECT)
+    WEIR_NAME(CL_INVALID_OPERATION)
+    WEIR_NAME(CL_INVALID_BUFFER_SIZE)
+#undef WEIR_NAME
+    default:
+      return "error " + std::to_string(status);
+  }
+}
+
+}  // namespace
+
+const opencl_api& cl() {
+  static const opencl_api api = load();
+  return api;
+}
+
+void cl_check(cl_int status, const char* call) {
+  if (status == CL_SUCCESS) return;
+  throw error(std::string("OpenCL: ") + call + " failed with " + name_of(status));
+}
+
+bool cl_is_out_of_memory(cl_int status) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
+         status == CL_OUT_OF_HOST_MEMORY;
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,94 @@
+// The OpenCL 1.2 functions that weir uses, found at run time so that no program needs a driver to
+// start.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include "core/process_exit.hpp"
+
+// clang-format off
+#define WEIR_OPENCL_FUNCTIONS(each) \
+  each(clGetPlatformIDs) \
+  each(clGetPlatformInfo) \
+  each(clGetDeviceIDs) \
+  each(clGetDeviceInfo) \
+  each(clCreateContext) \
+  each(clGetContextInfo) \
+  each(clRetainContext) \
+  each(clReleaseContext) \
+  each(clCreateCommandQueue) \
+  each(clGetCommandQueueInfo) \
+  each(clRetainCommandQueue) \
+  each(clReleaseCommandQueue) \
+  each(clCreateBuffer) \
+  each(clCreateSubBuffer) \
+  each(clGetMemObjectInfo) \
+  each(clRetainMemObject) \
+  each(clReleaseMemObject) \
+  each(clEnqueueReadBuffer) \
+  each(clEnqueueWriteBuffer) \
+  each(clEnqueueFillBuffer) \
+  each(clEnqueueMapBuffer) \
+  each(clEnqueueUnmapMemObject) \
+  each(clEnqueueMarkerWithWaitList) \
+  each(clEnqueueBarrierWithWaitList) \
+  each(clFlush) \
+  each(clGetEventInfo) \
+  each(clWaitForEvents) \
+  each(clReleaseEvent)
+// clang-format on
+
+namespace weir::detail {
+
+struct opencl_api {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
+#define WEIR_DECLARE(name) decltype(&::name) name = nullptr;
+  WEIR_OPENCL_FUNCTIONS(WEIR_DECLARE)
+#undef WEIR_DECLARE
+};
+
+/// Throws `weir::error` with the reason if there is no OpenCL library.
+const opencl_api& cl();
+
+/// Throws `weir::error` naming the call and the code, unless that is `CL_SUCCESS`.
+void cl_check(cl_int status, const char* call);
+[[nodiscard]] bool cl_is_out_of_memory(cl_int status);
+
+template <class Handle>
+using cl_ref = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// Takes over one reference to an OpenCL object.
+template <class Handle>
+cl_ref<Handle> cl_own(Handle handle, cl_int(CL_API_CALL* release)(Handle)) {
+  return {handle, [release](Handle owned) {
+            if (!process_is_exiting()) release(owned);
+          }};
+}
+
+/// Reads a property through one of the `clGet…Info` functions.
+template <class Value, class Query, class Handle>
+Value cl_info(Query query, Handle handle, cl_uint property) {
+  Value value{};
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some properties are handles
+  cl_check(query(handle, property, sizeof(Value), &value, nullptr), "a query of an object");
+  return value;
+}
+
+/// As `cl_info`, for a property that is a list or a text.
+template <class Container, class Query, class Handle>
+Container cl_info_list(Query query, Handle handle, cl_uint property) {
+  std::size_t bytes = 0;
+  cl_check(query(handle, property, 0, nullptr, &bytes), "a query of an object");
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some properties are handles
+  Container values(bytes / sizeof(typename Container::value_type), {});
+  cl_check(query(handle, property, bytes, values.data(), nullptr), "a query of an object");
+  return values;
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,79 @@
+#include "backends/opencl/device.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/opencl/memory.hpp"
+#include "backends/opencl/stream.hpp"
+#include "core/block.hpp"
+#include "core/sizes.hpp"
+
+namespace weir::detail {
+namespace {
+
+template <class Query, class Handle>
+std::string text_of(Query query, Handle handle, cl_uint property) {
+  auto text = cl_info_list<std::string>(query, handle, property);
+  return text.substr(0, text.find('\0'));
+}
+
+std::size_t base_alignment(cl_device_id id) {
+  const auto bits = cl_info<cl_uint>(cl().clGetDeviceInfo, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN);
+  return std::bit_ceil(std::max<std::size_t>(bits / 8, granule));
+}
+
+}  // namespace
+
+device_info describe_opencl(std::string name, cl_device_id id) {
+  auto* const platform = cl_info<cl_platform_id>(cl().clGetDeviceInfo, id, CL_DEVICE_PLATFORM);
+  return {std::move(name),
+          text_of(cl().clGetDeviceInfo, id, CL_DEVICE_NAME) + " (" +
+              text_of(cl().clGetPlatformInfo, platform, CL_PLATFORM_NAME) + ")",
+          cl_info<cl_ulong>(cl().clGetDeviceInfo, id, CL_DEVICE_GLOBAL_MEM_SIZE)};
+}
+
+opencl_device::opencl_device(std::string name, cl_ref<cl_context> context, cl_device_id id)
+    : device_state(describe_opencl(std::move(name), id)),
+      context_(std::move(context)),
+      id_(id),
+      ledger_(info().memory_bytes),
+      alignment_(base_alignment(id)),
+      largest_allocation_(round_down(
+          cl_info<cl_ulong>(cl().clGetDeviceInfo, id, CL_DEVICE_MAX_MEM_ALLOC_SIZE), alignment_)) {
+  watch_for_exit();
+}
+
+memory_traits opencl_device::traits(memory kind) {
+  return {.account = kind == memory::pinned ? &host_ledger() : &ledger_,
+          .largest_allocation = largest_allocation_,
+          .alignment = alignment_};
+}
+
+cl_ref<cl_command_queue> opencl_device::make_queue() const {
+  cl_int status = CL_SUCCESS;
+  cl_command_queue made = cl().clCreateCommandQueue(context(), id_, 0, &status);
+  cl_check(status, "clCreateCommandQueue");
+  return cl_own(made, cl().clReleaseCommandQueue);
+}
+
+std::shared_ptr<stream_state> opencl_device::make_stream(stream_options options) {
+  return std::make_shared<opencl_stream>(shared_from_this(), make_queue(), options, false);
+}
+
+std::unique_ptr<region> opencl_device::allocate(memory kind, std::size_t bytes,
+                                                std::size_t alignment) {
+  const bool pinned = kind == memory::pinned;
+  if (pinned) bytes += alignment;  // a mapping may start anywhere
+  if (bytes > largest_allocation_) return nullptr;
+  cl_int status = CL_SUCCESS;
+  const cl_mem_flags flags = CL_MEM_READ_WRITE | (pinned ? CL_MEM_ALLOC_HOST_PTR : 0);
+  cl_mem made = cl().clCreateBuffer(context(), flags, bytes, nullptr, &status);
+  if (cl_is_out_of_memory(status)) return nullptr;
+  cl_check(status, "clCreateBuffer");
+  auto buffer = cl_own(made, cl().clReleaseMemObject);
+  if (!pinned) return std::make_unique<opencl_buffer>(shared_from_this(), std::move(buffer), true);
+  std::call_once(mapping_queue_made_, [&] { mapping_queue_ = make_queue(); });
+  return map_opencl_buffer(shared_from_this(), mapping_queue_, std::move(buffer), bytes, alignment);
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "backends/opencl/api.hpp"
+#include "device/backend.hpp"
+
+namespace weir::detail {
+
+device_info describe_opencl(std::string name, cl_device_id id);
+
+class opencl_device final : public device_state {
+ public:
+  opencl_device(std::string name, cl_ref<cl_context> context, cl_device_id id);
+
+  [[nodiscard]] cl_context context() const { return context_.get(); }
+  [[nodiscard]] cl_device_id id() const { return id_; }
+
+  memory_traits traits(memory kind) override;
+  std::shared_ptr<stream_state> make_stream(stream_options options) override;
+  std::unique_ptr<region> allocate(memory kind, std::size_t bytes, std::size_t alignment) override;
+
+ private:
+  [[nodiscard]] cl_ref<cl_command_queue> make_queue() const;
+
+  cl_ref<cl_context> context_;
+  cl_device_id id_;
+  ledger ledger_;
+  std::size_t alignment_;
+  std::size_t largest_allocation_;
+  std::once_flag mapping_queue_made_;
+  cl_ref<cl_command_queue> mapping_queue_;
+};
+
+}  // namespace weir::detail

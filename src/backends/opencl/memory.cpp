@@ -1,0 +1,82 @@
+#include "backends/opencl/memory.hpp"
+
+#include "core/sizes.hpp"
+#include "device/access.hpp"
+
+namespace weir::detail {
+namespace {
+
+class opencl_mapping final : public region {
+ public:
+  opencl_mapping(std::shared_ptr<device_state> device, cl_ref<cl_command_queue> queue,
+                 cl_ref<cl_mem> buffer, std::byte* mapped, std::size_t skipped)
+      : region(std::move(device), mapped + skipped),
+        queue_(std::move(queue)),
+        buffer_(std::move(buffer)),
+        mapped_(mapped) {}
+
+  ~opencl_mapping() override {
+    if (process_is_exiting()) return;
+    cl().clEnqueueUnmapMemObject(queue_.get(), buffer_.get(), mapped_, 0, nullptr, nullptr);
+    cl().clFlush(queue_.get());
+  }
+
+ private:
+  cl_ref<cl_command_queue> queue_;
+  cl_ref<cl_mem> buffer_;
+  void* mapped_;
+};
+
+}  // namespace
+
+opencl_buffer::opencl_buffer(std::shared_ptr<device_state> device, cl_ref<cl_mem> buffer,
+                             bool divided)
+    : region(std::move(device), nullptr), buffer_(std::move(buffer)), divided_(divided) {}
+
+opencl::native_span opencl_buffer::native(const location& place) {
+  if (dynamic_cast<opencl_mapping*>(place.base) != nullptr) {
+    throw invalid_argument(
+        "OpenCL commands cannot work on pinned memory, which stays mapped; "
+        "pass its host_pointer() as the host's side of an upload or a download");
+  }
+  auto& self = as_native<opencl_buffer>(*place.base, place.base->device(), "opencl");
+  if (!self.divided_) return {self.buffer_.get(), place.offset};
+  return {self.sub_buffer(place.block_offset, place.block_size), place.offset - place.block_offset};
+}
+
+cl_mem opencl_buffer::sub_buffer(std::size_t offset, std::size_t bytes) {
+  const std::size_t end = offset + bytes;
+  const std::lock_guard lock(mutex_);
+  auto first = parts_.lower_bound(offset);
+  if (first != parts_.end() && first->first == offset && first->second.end == end) {
+    return first->second.buffer.get();
+  }
+  // These belonged to blocks that have been freed. Commands that still use them keep them alive.
+  if (first != parts_.begin() && std::prev(first)->second.end > offset) --first;
+  parts_.erase(first, parts_.lower_bound(end));
+
+  const cl_buffer_region range{offset, bytes};
+  cl_int status = CL_SUCCESS;
+  cl_mem made =
+      cl().clCreateSubBuffer(buffer_.get(), 0, CL_BUFFER_CREATE_TYPE_REGION, &range, &status);
+  cl_check(status, "clCreateSubBuffer");
+  parts_.emplace(offset, part{end, cl_own(made, cl().clReleaseMemObject)});
+  return made;
+}
+
+std::unique_ptr<region> map_opencl_buffer(std::shared_ptr<device_state> device,
+                                          cl_ref<cl_command_queue> queue, cl_ref<cl_mem> buffer,
+                                          std::size_t bytes, std::size_t alignment) {
+  cl_int status = CL_SUCCESS;
+  void* const mapped =
+      cl().clEnqueueMapBuffer(queue.get(), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                              bytes, 0, nullptr, nullptr, &status);
+  if (cl_is_out_of_memory(status) || status == CL_MAP_FAILURE) return nullptr;
+  cl_check(status, "clEnqueueMapBuffer");
+  const auto address = reinterpret_cast<std::uintptr_t>(mapped);
+  return std::make_unique<opencl_mapping>(std::move(device), std::move(queue), std::move(buffer),
+                                          static_cast<std::byte*>(mapped),
+                                          round_up(address, alignment) - address);
+}
+
+}  // namespace weir::detail

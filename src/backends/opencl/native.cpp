@@ -1,0 +1,92 @@
+// <weir/opencl.hpp>: handing out weir's OpenCL objects, and adopting the program's.
+
+#include <algorithm>
+
+#include <weir/opencl.hpp>
+
+#include "backends/opencl/device.hpp"
+#include "backends/opencl/memory.hpp"
+#include "backends/opencl/stream.hpp"
+#include "device/access.hpp"
+
+namespace weir::opencl {
+namespace {
+
+using detail::access;
+using detail::cl;
+using detail::cl_info;
+
+detail::opencl_device& native_device(const device& owner) {
+  detail::device_state& state = access::state(owner);
+  return detail::as_native<detail::opencl_device>(state, state, "opencl");
+}
+
+void refuse_unless(bool acceptable, const char* what) {
+  if (!acceptable) throw invalid_argument(std::string("cannot adopt ") + what);
+}
+
+template <class Handle>
+detail::cl_ref<Handle> retained(Handle handle, cl_int(CL_API_CALL* retain)(Handle),
+                                cl_int(CL_API_CALL* release)(Handle)) {
+  refuse_unless(handle != nullptr, "a null OpenCL handle");
+  detail::cl_check(retain(handle), "retaining an adopted object");
+  return detail::cl_own(handle, release);
+}
+
+}  // namespace
+
+cl_context context(const device& owner) {
+  return native_device(owner).context();
+}
+
+cl_device_id device_id(const device& owner) {
+  return native_device(owner).id();
+}
+
+cl_command_queue queue(const stream& on) {
+  detail::stream_state& state = access::state(on);
+  return detail::as_native<detail::opencl_stream>(state, state.device(), "opencl").share();
+}
+
+native_span native(span memory) {
+  const detail::location place = access::locate(memory);
+  return place.base != nullptr ? detail::opencl_buffer::native(place) : native_span{};
+}
+
+device adopt_context(cl_context context, cl_device_id id) {
+  auto held = retained(context, cl().clRetainContext, cl().clReleaseContext);
+  const auto ids = detail::cl_info_list<std::vector<cl_device_id>>(cl().clGetContextInfo, context,
+                                                                   CL_CONTEXT_DEVICES);
+  refuse_unless(std::count(ids.begin(), ids.end(), id) != 0, "a device that is not in the context");
+  return access::wrap(std::make_shared<detail::opencl_device>("opencl (adopted)", held, id));
+}
+
+stream adopt_stream(const device& owner, cl_command_queue queue, stream_options options) {
+  detail::opencl_device& native = native_device(owner);
+  auto held = retained(queue, cl().clRetainCommandQueue, cl().clReleaseCommandQueue);
+  const auto query = cl().clGetCommandQueueInfo;
+  refuse_unless(cl_info<cl_context>(query, queue, CL_QUEUE_CONTEXT) == native.context() &&
+                    cl_info<cl_device_id>(query, queue, CL_QUEUE_DEVICE) == native.id(),
+                "a queue of another context or device; adopt its context first");
+  const auto properties = cl_info<cl_command_queue_properties>(query, queue, CL_QUEUE_PROPERTIES);
+  auto state = std::make_shared<detail::opencl_stream>(
+      native.shared_from_this(), held, options,
+      (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0);
+  state->share();
+  return access::wrap(std::move(state));
+}
+
+adopted_memory adopt_memory(const device& owner, cl_mem buffer) {
+  detail::opencl_device& native = native_device(owner);
+  auto held = retained(buffer, cl().clRetainMemObject, cl().clReleaseMemObject);
+  const auto query = cl().clGetMemObjectInfo;
+  refuse_unless(cl_info<cl_context>(query, buffer, CL_MEM_CONTEXT) == native.context(),
+                "memory of another context; adopt its context first");
+  refuse_unless(cl_info<cl_mem_object_type>(query, buffer, CL_MEM_TYPE) == CL_MEM_OBJECT_BUFFER,
+                "an OpenCL object that is not a buffer");
+  return access::wrap(
+      std::make_shared<detail::opencl_buffer>(native.shared_from_this(), held, false),
+      cl_info<std::size_t>(query, buffer, CL_MEM_SIZE));
+}
+
+}  // namespace weir::opencl

@@ -1,0 +1,85 @@
+// Turns names into devices. This is the only file that knows every back end.
+
+#include <array>
+#include <charconv>
+#include <string>
+
+#include <weir/error.hpp>
+
+#include "backends/backends.hpp"
+
+namespace weir {
+namespace {
+
+struct backend {
+  std::string_view name;
+  std::vector<detail::listed_device> (*list)();
+  device (*open)(std::size_t index);
+};
+
+std::vector<detail::listed_device> list_nothing() {
+  throw error("this version of weir has no such back end");
+}
+
+constexpr std::array backends{
+    backend{"cpu", detail::list_cpu, detail::open_cpu},
+    backend{"sim", detail::list_sim, detail::open_sim},
+    backend{"opencl", detail::list_opencl, detail::open_opencl},
+    backend{"cuda", list_nothing, nullptr},
+    backend{"metal", list_nothing, nullptr},
+    backend{"sycl", list_nothing, nullptr},
+};
+
+device open_numbered(const backend& chosen, std::size_t index, std::string_view name) {
+  try {
+    const std::size_t count = chosen.list().size();
+    if (index >= count) {
+      throw error("the last one is " + std::string(chosen.name) + ":" + std::to_string(count - 1));
+    }
+    return chosen.open(index);
+  } catch (const error& failure) {
+    throw error("cannot open " + std::string(name) + ": " + failure.what());
+  }
+}
+
+}  // namespace
+
+device open(std::string_view name) {
+  const std::size_t colon = name.find(':');
+  const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
+  const char* const end = number.data() + number.size();
+  std::size_t index = 0;
+  const auto parsed = std::from_chars(number.data(), end, index);
+  for (const backend& each : backends) {
+    if (each.name == name.substr(0, colon) && parsed.ec == std::errc{} && parsed.ptr == end) {
+      return open_numbered(each, index, name);
+    }
+  }
+  throw invalid_argument("there is no device called \"" + std::string(name) +
+                         "\"; try cpu, sim, opencl or opencl:N");
+}
+
+device open() {
+  for (const backend& each : backends) {
+    try {
+      if (each.list().front().is_gpu) return each.open(0);
+    } catch (const error&) {
+      // Try the next one.
+    }
+  }
+  return open("cpu");
+}
+
+device_list list_devices() {
+  device_list found;
+  for (const backend& each : backends) {
+    try {
+      for (auto& listed : each.list()) found.devices.push_back(std::move(listed.info));
+    } catch (const error& failure) {
+      found.unavailable.push_back({std::string(each.name), failure.what()});
+    }
+  }
+  return found;
+}
+
+}  // namespace weir

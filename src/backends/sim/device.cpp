@@ -1,0 +1,170 @@
+#include "backends/sim/device.hpp"
+
+#include <bit>
+
+#include "backends/backends.hpp"
+#include "backends/sim/memory.hpp"
+#include "backends/sim/stream.hpp"
+#include "core/block.hpp"
+#include "core/process_exit.hpp"
+#include "device/access.hpp"
+
+namespace weir {
+namespace detail {
+namespace {
+
+device_info describe(const sim::options& chosen) {
+  return {"sim", "a simulated GPU that checks stream order and needs no real memory",
+          chosen.memory_bytes};
+}
+
+sim_device& sim_of(device_state& state) {
+  return as_native<sim_device>(state, state, "sim");
+}
+
+sim_stream& sim_of(const stream& on) {
+  stream_state& state = access::state(on);
+  return as_native<sim_stream>(state, state.device(), "sim");
+}
+
+std::vector<sim_bytes> bytes_of(const stream_state& on, const std::vector<span>& spans) {
+  std::vector<sim_bytes> all;
+  for (const span& each : spans) {
+    if (!each.empty()) all.emplace_back(locate_on(on, each, each.size()));
+  }
+  return all;
+}
+
+}  // namespace
+
+sim_device::sim_device(const sim::options& chosen)
+    : device_state(describe(chosen)), driver(chosen), ledger_(chosen.memory_bytes) {
+  [[maybe_unused]] static const bool once = (watch_for_exit(), true);
+}
+
+memory_traits sim_device::traits(memory kind) {
+  if (kind == memory::pinned) return {.account = &host_ledger()};
+  return {.account = &ledger_, .page_bytes = driver.options().page_bytes};
+}
+
+std::shared_ptr<stream_state> sim_device::make_stream(stream_options options) {
+  return std::make_shared<sim_stream>(shared_from_this(), driver, driver.create_queue(),
+                                      stream_traits{.eager = options.eager_fences});
+}
+
+std::unique_ptr<region> sim_device::allocate(memory kind, std::size_t bytes,
+                                             std::size_t alignment) {
+  auto storage = std::make_shared<sim_storage>();
+  if (kind == memory::pinned) {
+    storage->pinned.reset(
+        static_cast<std::byte*>(std::aligned_alloc(alignment, round_up(bytes, alignment))));
+    if (!storage->pinned) return nullptr;
+  }
+  if (!driver.map(storage->history, {0, bytes}, kind == memory::device)) return nullptr;
+  return std::make_unique<sim_region>(shared_from_this(), driver, std::move(storage), bytes);
+}
+
+std::unique_ptr<region> sim_device::reserve(memory /*kind*/, std::size_t bytes) {
+  if (!driver.reserve()) return nullptr;
+  return std::make_unique<sim_region>(shared_from_this(), driver, std::make_shared<sim_storage>(),
+                                      bytes);
+}
+
+std::vector<listed_device> list_sim() {
+  return {{describe({})}};
+}
+
+device open_sim(std::size_t /*index*/) {
+  return sim::make_device();
+}
+
+bool is_sim(const device& owner) {
+  return dynamic_cast<sim_device*>(&access::state(owner)) != nullptr;
+}
+
+sim_driver& driver_of(const device& owner) {
+  return sim_of(access::state(owner)).driver;
+}
+
+void sim_expect(const stream& on, span memory, std::uint8_t value) {
+  for (const sim_bytes& from : bytes_of(access::state(on), {memory})) {
+    sim_of(on).enqueue([from, value](const sim_moment& now) -> sim_history::fault {
+      if (auto fault = from.read(now)) return fault;
+      if (from.storage->history.holds_only(from.bytes, value)) return std::nullopt;
+      return "the block at offset " + std::to_string(from.bytes.begin) + " was overwritten";
+    });
+  }
+}
+
+void sim_host_write(span memory) {
+  const location place = access::locate(memory);
+  sim_of(place.base->device()).driver.on_host([to = sim_bytes(place)](const sim_moment& now) {
+    return to.storage->history.write(to.bytes, now, {});
+  });
+}
+
+}  // namespace detail
+
+namespace sim {
+
+using detail::access;
+using detail::driver_of;
+
+device make_device(const options& chosen) {
+  const std::size_t page = chosen.page_bytes;
+  if (page != 0 && (page < detail::granule || page > detail::gib || !std::has_single_bit(page))) {
+    throw invalid_argument("a page of sim is 0, or a power of two from 256 B to 1 GiB, and not " +
+                           std::to_string(page));
+  }
+  return access::wrap(std::make_shared<detail::sim_device>(chosen));
+}
+
+void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes) {
+  detail::sim_stream& queue = detail::sim_of(on);
+  queue.enqueue([reads = detail::bytes_of(queue, reads),
+                 writes = detail::bytes_of(queue, writes)](const detail::sim_moment& now) {
+    detail::sim_history::fault found;
+    const auto note = [&](detail::sim_history::fault fault) {
+      if (!found) found = std::move(fault);
+    };
+    for (const auto& each : reads) note(each.read(now));
+    for (const auto& each : writes) note(each.fill(now, 0));
+    return found;
+  });
+}
+
+bool step(const device& owner) {
+  return driver_of(owner).step();
+}
+
+std::vector<std::string> faults(const device& owner) {
+  return driver_of(owner).faults();
+}
+
+void fail_call(const device& owner, std::size_t calls_before) {
+  driver_of(owner).fail_call(calls_before);
+}
+
+queue_handle create_queue(const device& owner) {
+  return driver_of(owner).create_queue();
+}
+
+void destroy_queue(const device& owner, queue_handle queue) {
+  driver_of(owner).destroy_queue(queue);
+}
+
+stream adopt_stream(const device& owner, queue_handle queue, stream_options options) {
+  return access::wrap(std::make_shared<detail::sim_stream>(
+      access::state(owner).shared_from_this(), driver_of(owner), queue,
+      detail::stream_traits{.eager = options.eager_fences, .borrowed = true}));
+}
+
+adopted_memory adopt_memory(const device& owner, std::size_t bytes) {
+  if (bytes == 0) throw invalid_argument("sim cannot allocate 0 bytes");
+  auto taken = detail::sim_of(access::state(owner)).allocate(memory::device, bytes, 1);
+  if (!taken) throw error("sim cannot allocate " + detail::format_bytes(bytes));
+  return access::wrap(std::move(taken), bytes);
+}
+
+}  // namespace sim
+}  // namespace weir

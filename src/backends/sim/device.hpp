@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include <weir/sim.hpp>
+
+#include "backends/sim/driver.hpp"
+#include "device/backend.hpp"
+
+namespace weir::detail {
+
+class sim_device final : public device_state {
+ public:
+  explicit sim_device(const sim::options& chosen);
+
+  memory_traits traits(memory kind) override;
+  std::shared_ptr<stream_state> make_stream(stream_options options) override;
+  std::unique_ptr<region> allocate(memory kind, std::size_t bytes, std::size_t alignment) override;
+  std::unique_ptr<region> reserve(memory kind, std::size_t bytes) override;
+
+  sim_driver driver;
+
+ private:
+  ledger ledger_;
+};
+
+[[nodiscard]] bool is_sim(const device& owner);
+sim_driver& driver_of(const device& owner);
+
+/// Enqueues a read that is a fault unless the last write to every byte was a fill with `value`.
+void sim_expect(const stream& on, span memory, std::uint8_t value);
+/// Declares that the host writes to pinned memory now.
+void sim_host_write(span memory);
+
+}  // namespace weir::detail

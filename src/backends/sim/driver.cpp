@@ -1,0 +1,220 @@
+#include "backends/sim/driver.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+namespace {
+
+constexpr std::size_t faults_kept = 100;
+
+std::uint64_t tick_of(const sim_fence& fence) {
+  return fence.clock[fence.queue->actor];
+}
+
+}  // namespace
+
+void sim_driver::count(sim_call kind) {
+  if (shut_down_) {
+    std::fputs("sim: a driver call came after the driver had shut down\n", stderr);
+    std::abort();
+  }
+  ++calls_.at(static_cast<std::size_t>(kind));
+}
+
+bool sim_driver::passes(sim_call kind) {
+  count(kind);
+  if (!calls_before_failure_ || (*calls_before_failure_)-- != 0) return true;
+  calls_before_failure_.reset();
+  return false;
+}
+
+void sim_driver::must_pass(sim_call kind) {
+  if (!passes(kind)) throw error("sim: a driver call failed, as it was asked to");
+}
+
+void sim_driver::note(sim_history::fault fault) {
+  if (fault && faults_.size() < faults_kept) faults_.push_back(std::move(*fault));
+}
+
+sim_moment sim_driver::host_step() {
+  host_clock_.tick(0);
+  return {0, host_clock_};
+}
+
+sim::queue_handle sim_driver::create_queue() {
+  const std::lock_guard lock(mutex_);
+  must_pass(sim_call::create_queue);
+  std::erase_if(running_,
+                [](const auto& each) { return each.use_count() == 1 && each->commands.empty(); });
+  auto slot = std::find(by_handle_.begin(), by_handle_.end(), nullptr);
+  if (slot == by_handle_.end()) slot = by_handle_.emplace(slot);
+  *slot = running_.emplace_back(std::make_shared<sim_queue>());
+  (*slot)->actor = actors_++;
+  return static_cast<sim::queue_handle>(slot - by_handle_.begin());
+}
+
+void sim_driver::destroy_queue(sim::queue_handle handle) {
+  find_queue(handle);
+  const std::lock_guard lock(mutex_);
+  count(sim_call::release);
+  by_handle_[static_cast<std::size_t>(handle)] = nullptr;
+}
+
+std::shared_ptr<sim_queue> sim_driver::find_queue(sim::queue_handle handle) {
+  const std::lock_guard lock(mutex_);
+  const auto index = static_cast<std::size_t>(handle);
+  if (index < by_handle_.size() && by_handle_[index]) return by_handle_[index];
+  throw invalid_argument("sim has no queue " + std::to_string(index));
+}
+
+void sim_driver::prepare(sim::queue_handle handle, sim_queue& queue, sim_call kind) {
+  must_pass(kind);
+  if (by_handle_[static_cast<std::size_t>(handle)].get() != &queue) {
+    const std::string what =
+        "a call on stream " + std::to_string(queue.actor) + ", which is destroyed";
+    note(what);
+    throw error("sim: " + what);
+  }
+  queue.clock.join(host_clock_);
+}
+
+void sim_driver::push(sim_queue& queue, sim_effect effect, std::optional<sim_fence> waits_for) {
+  queue.clock.tick(queue.actor);
+  queue.commands.push_back({queue.clock, std::move(effect), std::move(waits_for)});
+}
+
+void sim_driver::enqueue(sim::queue_handle handle, sim_queue& queue, sim_effect effect) {
+  const std::lock_guard lock(mutex_);
+  prepare(handle, queue, sim_call::enqueue);
+  push(queue, std::move(effect), std::nullopt);
+}
+
+void sim_driver::enqueue_wait(sim::queue_handle handle, sim_queue& queue, const sim_fence& fence) {
+  const std::lock_guard lock(mutex_);
+  prepare(handle, queue, sim_call::stream_wait);
+  queue.clock.join(fence.clock);
+  push(queue, nullptr, fence);
+}
+
+sim_fence sim_driver::enqueue_fence(sim::queue_handle handle, sim_queue& queue) {
+  const std::lock_guard lock(mutex_);
+  prepare(handle, queue, sim_call::fence);
+  return {by_handle_[static_cast<std::size_t>(handle)], queue.clock};
+}
+
+bool sim_driver::is_passed(const sim_fence& fence) {
+  const std::lock_guard lock(mutex_);
+  must_pass(sim_call::query);
+  if (fence.queue->done < tick_of(fence)) return false;
+  host_clock_.join(fence.clock);
+  return true;
+}
+
+void sim_driver::host_waits_for(const sim_fence& fence) {
+  const std::lock_guard lock(mutex_);
+  must_pass(sim_call::host_wait);
+  run_through(*fence.queue, tick_of(fence));
+  host_clock_.join(fence.clock);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a fence precedes its waits, so no queue is entered twice
+void sim_driver::run_through(sim_queue& queue, std::uint64_t tick) {
+  while (queue.done < tick) {
+    const sim_queue::command& next = queue.commands.front();
+    if (next.waits_for) run_through(*next.waits_for->queue, tick_of(*next.waits_for));
+    if (next.effect) note(next.effect({queue.actor, next.clock}));
+    queue.commands.pop_front();
+    ++queue.done;
+  }
+}
+
+bool sim_driver::step() {
+  const std::lock_guard lock(mutex_);
+  std::vector<sim_queue*> ready;
+  for (const auto& queue : running_) {
+    if (queue->commands.empty()) continue;
+    const auto& fence = queue->commands.front().waits_for;
+    if (!fence || fence->queue->done >= tick_of(*fence)) ready.push_back(queue.get());
+  }
+  if (ready.empty()) return false;
+  sim_queue& chosen = *ready[random_() % ready.size()];
+  run_through(chosen, chosen.done + 1);
+  return true;
+}
+
+bool sim_driver::reserve() {
+  const std::lock_guard lock(mutex_);
+  return passes(sim_call::allocate);
+}
+
+bool sim_driver::map(sim_history& history, extent bytes, bool on_device) {
+  const std::lock_guard lock(mutex_);
+  if (!passes(sim_call::allocate)) return false;
+  if (history.mapped_bytes(bytes) != 0) throw error("sim: these pages are mapped already");
+  if (on_device && bytes.size() > options_.memory_bytes - used_bytes_) return false;
+  if (on_device) used_bytes_ += bytes.size();
+  note(history.set_mapped(bytes, host_step(), true));
+  return true;
+}
+
+void sim_driver::unmap(sim_history& history, extent pages) {
+  const std::lock_guard lock(mutex_);
+  must_pass(sim_call::release);
+  if (history.mapped_bytes(pages) != pages.size()) throw error("sim: these pages are not mapped");
+  used_bytes_ -= pages.size();
+  note(history.set_mapped(pages, host_step(), false));
+}
+
+void sim_driver::release(sim_history& history, std::size_t bytes, bool on_device) noexcept {
+  const std::lock_guard lock(mutex_);
+  count(sim_call::release);
+  if (on_device) used_bytes_ -= history.mapped_bytes({0, bytes});
+  note(history.set_mapped({0, bytes}, host_step(), false));
+}
+
+void sim_driver::on_host(const sim_effect& effect) {
+  const std::lock_guard lock(mutex_);
+  note(effect(host_step()));
+}
+
+void sim_driver::fail_call(std::size_t calls_before) {
+  const std::lock_guard lock(mutex_);
+  calls_before_failure_ = calls_before;
+}
+
+std::vector<std::string> sim_driver::faults() {
+  const std::lock_guard lock(mutex_);
+  return faults_;
+}
+
+bool sim_driver::failure_is_pending() {
+  const std::lock_guard lock(mutex_);
+  return calls_before_failure_.has_value();
+}
+
+std::size_t sim_driver::calls(sim_call kind) {
+  const std::lock_guard lock(mutex_);
+  return calls_.at(static_cast<std::size_t>(kind));
+}
+
+std::size_t sim_driver::all_calls() {
+  const std::lock_guard lock(mutex_);
+  return std::accumulate(calls_.begin(), calls_.end(), std::size_t{0});
+}
+
+std::size_t sim_driver::used_bytes() {
+  const std::lock_guard lock(mutex_);
+  return used_bytes_;
+}
+
+void sim_driver::shut_down() {
+  const std::lock_guard lock(mutex_);
+  shut_down_ = true;
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <weir/sim.hpp>
+
+#include "backends/sim/history.hpp"
+
+namespace weir::detail {
+
+struct sim_queue;
+
+struct sim_fence {
+  std::shared_ptr<sim_queue> queue;
+  sim_clock clock;
+};
+
+/// What a command does when it runs. It gives the fault that it meets, if any.
+using sim_effect = std::function<sim_history::fault(const sim_moment&)>;
+
+struct sim_queue {
+  struct command {
+    sim_clock clock;
+    sim_effect effect;
+    std::optional<sim_fence> waits_for;
+  };
+
+  std::size_t actor = 0;
+  sim_clock clock;  // of the last command enqueued
+  std::uint64_t done = 0;
+  std::deque<command> commands;
+};
+
+enum class sim_call {
+  allocate,
+  release,
+  create_queue,
+  enqueue,
+  fence,
+  query,
+  stream_wait,
+  host_wait
+};
+
+/// The simulated driver: queues that run on demand, finite memory, and calls that fail on demand.
+/// Any thread may call it.
+class sim_driver {
+ public:
+  explicit sim_driver(const sim::options& chosen) : options_(chosen), random_(chosen.seed) {}
+
+  [[nodiscard]] const sim::options& options() const { return options_; }
+
+  sim::queue_handle create_queue();
+  /// Its commands still run.
+  void destroy_queue(sim::queue_handle handle);
+  /// The queue that has this handle now.
+  std::shared_ptr<sim_queue> find_queue(sim::queue_handle handle);
+
+  // `queue` is what the caller takes `handle` for. It is a fault if that is no longer so.
+  void enqueue(sim::queue_handle handle, sim_queue& queue, sim_effect effect);
+  void enqueue_wait(sim::queue_handle handle, sim_queue& queue, const sim_fence& fence);
+  sim_fence enqueue_fence(sim::queue_handle handle, sim_queue& queue);
+  bool is_passed(const sim_fence& fence);
+  /// Runs what the fence depends on, and nothing else.
+  void host_waits_for(const sim_fence& fence);
+  bool step();
+
+  /// False if the call is made to fail.
+  bool reserve();
+  /// Puts memory behind `bytes`. Only `on_device` memory is finite. False if there is none.
+  bool map(sim_history& history, extent bytes, bool on_device);
+  void unmap(sim_history& history, extent pages);
+  void release(sim_history& history, std::size_t bytes, bool on_device) noexcept;
+  void on_host(const sim_effect& effect);
+
+  void fail_call(std::size_t calls_before);
+  std::vector<std::string> faults();
+
+  // For weir's own tests.
+
+  [[nodiscard]] bool failure_is_pending();
+  [[nodiscard]] std::size_t calls(sim_call kind);
+  [[nodiscard]] std::size_t all_calls();
+  [[nodiscard]] std::size_t used_bytes();
+  /// From now on any call ends the process, as it may with a real driver.
+  void shut_down();
+
+ private:
+  void count(sim_call kind);
+  bool passes(sim_call kind);
+  void must_pass(sim_call kind);
+  void prepare(sim::queue_handle handle, sim_queue& queue, sim_call kind);
+  void push(sim_queue& queue, sim_effect effect, std::optional<sim_fence> waits_for);
+  void run_through(sim_queue& queue, std::uint64_t tick);
+  void note(sim_history::fault fault);
+  sim_moment host_step();
+
+  sim::options options_;
+  std::mutex mutex_;
+  std::mt19937_64 random_;
+  sim_clock host_clock_;
+  std::size_t actors_ = 1;
+  std::vector<std::shared_ptr<sim_queue>> by_handle_;
+  std::vector<std::shared_ptr<sim_queue>> running_;  // with a handle, or with commands left
+  std::size_t used_bytes_ = 0;
+  std::optional<std::size_t> calls_before_failure_;
+  std::array<std::size_t, static_cast<std::size_t>(sim_call::host_wait) + 1> calls_{};
+  std::vector<std::string> faults_;
+  bool shut_down_ = false;
+};
+
+}  // namespace weir::detail

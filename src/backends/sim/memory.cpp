@@ -1,0 +1,64 @@
+#include "backends/sim/memory.hpp"
+
+#include <cstring>
+
+#include "core/process_exit.hpp"
+#include "device/access.hpp"
+
+namespace weir::detail {
+
+sim_region::sim_region(std::shared_ptr<device_state> device, sim_driver& driver,
+                       std::shared_ptr<sim_storage> storage, std::size_t bytes)
+    : region(std::move(device), storage->pinned.get()),
+      driver_(driver),
+      storage_(std::move(storage)),
+      bytes_(bytes) {}
+
+sim_region::~sim_region() {
+  if (!process_is_exiting()) driver_.release(storage_->history, bytes_, !storage_->pinned);
+}
+
+// As on CUDA, each page is mapped and unmapped whole.
+extent sim_region::whole_pages(std::size_t offset, std::size_t bytes) const {
+  const std::size_t page = driver_.options().page_bytes;
+  if (page == 0 || (offset | bytes) % page != 0 || offset + bytes > bytes_) {
+    throw error("sim: only whole pages of a range can be mapped or unmapped");
+  }
+  return {offset, offset + bytes};
+}
+
+bool sim_region::commit(std::size_t offset, std::size_t bytes) {
+  return driver_.map(storage_->history, whole_pages(offset, bytes), true);
+}
+
+void sim_region::decommit(std::size_t offset, std::size_t bytes) {
+  driver_.unmap(storage_->history, whole_pages(offset, bytes));
+}
+
+sim_bytes::sim_bytes(const location& place)
+    : storage(as_native<sim_region>(*place.base, place.base->device(), "sim").storage()),
+      bytes{place.offset, place.offset + place.size} {}
+
+sim_history::fault sim_bytes::read(const sim_moment& now, void* to) const {
+  if (to != nullptr && storage->pinned) {
+    std::memmove(to, storage->pinned.get() + bytes.begin, bytes.size());
+  } else if (to != nullptr) {
+    storage->history.copy_out(bytes, static_cast<std::byte*>(to));
+  }
+  return storage->history.read(bytes, now);
+}
+
+sim_history::fault sim_bytes::fill(const sim_moment& now, std::uint8_t value) const {
+  if (storage->pinned) std::memset(storage->pinned.get() + bytes.begin, value, bytes.size());
+  return storage->history.write(bytes, now, {.value = value});
+}
+
+sim_history::fault sim_bytes::write(const sim_moment& now, const void* from) const {
+  const auto* const first = static_cast<const std::byte*>(from);
+  auto copy = std::make_shared<const std::vector<std::byte>>(first, first + bytes.size());
+  if (storage->pinned) std::memcpy(storage->pinned.get() + bytes.begin, copy->data(), bytes.size());
+  return storage->history.write(bytes, now,
+                                {.uploaded = std::move(copy), .uploaded_at = bytes.begin});
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backends/sim/driver.hpp"
+#include "device/fenced_stream.hpp"
+
+namespace weir::detail {
+
+class sim_stream final : public fenced_stream<sim_fence> {
+ public:
+  /// Destroys the queue in the end, unless it is borrowed.
+  sim_stream(std::shared_ptr<device_state> device, sim_driver& driver, sim::queue_handle handle,
+             stream_traits traits);
+  ~sim_stream() override;
+
+  void enqueue(sim_effect effect);
+
+  void upload(const location& to, const void* from) override;
+  void download(void* to, const location& from) override;
+  void fill(const location& to, std::uint8_t value) override;
+
+ private:
+  std::optional<sim_fence> enqueue_fence() override;
+  bool is_passed(const sim_fence& fence) override;
+  void host_waits_for(const sim_fence& fence) override;
+  void enqueue_wait(const sim_fence& fence) override;
+
+  sim_driver& driver_;
+  sim::queue_handle handle_;
+  std::shared_ptr<sim_queue> queue_;
+  bool borrowed_;
+};
+
+}  // namespace weir::detail

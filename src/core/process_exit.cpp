@@ -1,0 +1,47 @@
+#include "core/process_exit.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+namespace weir::detail {
+namespace {
+
+std::atomic<bool> exiting{false};
+
+struct exit_notice {
+  ~exit_notice() { exiting = true; }
+};
+
+bool on_main_thread() {
+#if defined(__APPLE__)
+  return pthread_main_np() != 0;
+#else
+  return gettid() == getpid();
+#endif
+}
+
+// A driver may register exit handlers at any time, and those then run before ours. But the main
+// thread's `thread_local` objects are destroyed before every exit handler and static object.
+bool watch_main_thread() {
+  if (!on_main_thread()) return false;
+  thread_local const exit_notice notice;
+  return true;
+}
+
+[[maybe_unused]] const bool watching_from_the_start = watch_main_thread();
+
+}  // namespace
+
+bool process_is_exiting() noexcept {
+  return exiting.load(std::memory_order_relaxed);
+}
+
+void watch_for_exit() {
+  watch_main_thread();
+  std::atexit([] { exiting = true; });
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,22 @@
+#include "core/sizes.hpp"
+
+#include <array>
+#include <locale>
+#include <sstream>
+
+namespace weir::detail {
+
+std::string format_bytes(std::size_t bytes) {
+  constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; value >= 1024; value /= 1024) ++unit;
+
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  text.precision(value >= 999 ? 4 : 3);
+  text << value << ' ' << units.at(unit);
+  return text.str();
+}
+
+}  // namespace weir::detail

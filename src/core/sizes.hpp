@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace weir::detail {
+
+inline constexpr std::size_t kib = std::size_t{1} << 10;
+inline constexpr std::size_t mib = std::size_t{1} << 20;
+inline constexpr std::size_t gib = std::size_t{1} << 30;
+
+/// Sizes and alignments are checked against this once. Sums of a few of them then cannot overflow.
+inline constexpr std::size_t max_bytes = std::size_t{1} << 60;
+
+constexpr std::size_t round_down(std::size_t value, std::size_t power_of_two) {
+  return value & ~(power_of_two - 1);
+}
+
+constexpr std::size_t round_up(std::size_t value, std::size_t power_of_two) {
+  return round_down(value + power_of_two - 1, power_of_two);
+}
+
+/// The difference, or 0 where it would be negative.
+constexpr std::size_t excess(std::size_t value, std::size_t over) {
+  return value > over ? value - over : 0;
+}
+
+/// The offsets from `begin` up to `end`.
+struct extent {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+
+  [[nodiscard]] constexpr std::size_t size() const { return excess(end, begin); }
+};
+
+/// "600 B", "64 MiB", "7.12 GiB".
+std::string format_bytes(std::size_t bytes);
+
+}  // namespace weir::detail

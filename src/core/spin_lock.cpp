@@ -1,0 +1,38 @@
+#include "core/spin_lock.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace weir::detail {
+namespace {
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+void spin_lock::lock_contended() noexcept {
+  constexpr unsigned spinning_rounds = 8;
+  constexpr unsigned yielding_rounds = 32;
+  for (unsigned round = 0;; ++round) {
+    if (round < spinning_rounds) {
+      for (unsigned i = 0; i < 1U << round; ++i) relax();
+    } else if (round < yielding_rounds) {
+      std::this_thread::yield();
+    } else {
+      // The holder is inside a driver call, or has lost its core.
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+    if (!held_.load(std::memory_order_relaxed) &&
+        !held_.exchange(true, std::memory_order_acquire)) {
+      return;
+    }
+  }
+}
+
+}  // namespace weir::detail

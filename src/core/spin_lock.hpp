@@ -1,0 +1,23 @@
+#pragma once
+
+#include <atomic>
+
+namespace weir::detail {
+
+/// A lock for sections of tens of nanoseconds. A mutex would put the loser of each collision to
+/// sleep in the kernel, and needs a second atomic operation to unlock.
+class spin_lock {
+ public:
+  void lock() noexcept {
+    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+      lock_contended();
+  }
+  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+ private:
+  void lock_contended() noexcept;
+
+  std::atomic<bool> held_{false};
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <weir/device.hpp>
+#include <weir/error.hpp>
+
+#include "device/backend.hpp"
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// The one door between the public handles and what they hold.
+struct access {
+  template <class Handle>
+  static auto& state(const Handle& handle) {
+    return *handle.state_;
+  }
+
+  static device wrap(std::shared_ptr<device_state> state) { return device(std::move(state)); }
+
+  /// The stream is closed when the last copy of the result is gone.
+  static stream wrap(std::shared_ptr<stream_state> state) {
+    stream_state* const raw = state.get();
+    return stream({raw, [owner = std::move(state)](stream_state*) { owner->close(); }});
+  }
+
+  static adopted_memory wrap(std::shared_ptr<region> base, std::size_t bytes) {
+    const span whole(base.get(), 0, bytes);
+    return {std::move(base), whole};
+  }
+
+  static event event_at(stream_state& source, epoch sealed) {
+    return {source.shared_from_this(), sealed};
+  }
+
+  static location locate(const span& memory) {
+    return {memory.base_, memory.block_offset_, memory.block_size_, memory.offset_, memory.size_};
+  }
+};
+
+/// Throws `weir::invalid_argument`: `what` belongs to `actual`, and `expected` was needed.
+[[noreturn]] void refuse_device(const char* what, const device_state& actual,
+                                const device_state& expected);
+
+/// The first `bytes` of `memory`, checked for use on `on`.
+location locate_on(const stream_state& on, const span& memory, std::size_t bytes);
+
+/// Turns a device, stream or region of `owner` into the back end's own type, or refuses it.
+template <class Native, class Common>
+Native& as_native(Common& object, const device_state& owner, const char* backend) {
+  if (auto* native = dynamic_cast<Native*>(&object)) return *native;
+  throw invalid_argument(std::string("weir::") + backend + " cannot work on " + owner.info().name);
+}
+
+}  // namespace weir::detail

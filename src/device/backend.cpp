@@ -1,0 +1,49 @@
+#include "device/backend.hpp"
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+namespace {
+
+std::atomic<std::uint64_t> next_region_id{0};
+
+}  // namespace
+
+region::region(std::shared_ptr<device_state> device, std::byte* host)
+    : device_(std::move(device)), host_(host), id_(next_region_id++) {}
+
+bool region::commit(std::size_t /*offset*/, std::size_t /*bytes*/) {
+  throw error("this memory of " + device().info().name + " has no pages");
+}
+
+void region::decommit(std::size_t /*offset*/, std::size_t /*bytes*/) {
+  throw error("this memory of " + device().info().name + " has no pages");
+}
+
+std::shared_ptr<void> region::poison_later(std::size_t /*offset*/, std::size_t /*bytes*/) {
+  return nullptr;
+}
+
+void region::unpoison(std::size_t /*offset*/, std::size_t /*bytes*/) {}
+
+std::unique_ptr<region> device_state::reserve(memory /*kind*/, std::size_t /*bytes*/) {
+  throw error(info_.name + " has no virtual memory");
+}
+
+std::uint32_t device_state::take_slot() {
+  const std::lock_guard lock(slots_mutex_);
+  if (free_slots_.empty()) {
+    free_slots_.reserve(slot_count_ + 1);  // so that returning one cannot fail
+    return slot_count_++;
+  }
+  const std::uint32_t slot = free_slots_.back();
+  free_slots_.pop_back();
+  return slot;
+}
+
+void device_state::return_slot(std::uint32_t slot) noexcept {
+  const std::lock_guard lock(slots_mutex_);
+  free_slots_.push_back(slot);
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,90 @@
+// What a back end implements: a device, its memory, and (in stream_state.hpp) its streams.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <weir/device.hpp>
+
+#include "device/ledger.hpp"
+
+namespace weir::detail {
+
+class device_state;
+class stream_state;
+
+/// One piece of memory from the driver, or one reserved range of addresses.
+/// Destroying it gives it back, unless the process is exiting.
+class region {
+ public:
+  region(std::shared_ptr<device_state> device, std::byte* host);
+  region(const region&) = delete;
+  region& operator=(const region&) = delete;
+  virtual ~region() = default;
+
+  [[nodiscard]] device_state& device() const { return *device_; }
+  /// Unlike its address, this is never used again.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  /// Null if the host cannot address the memory.
+  [[nodiscard]] std::byte* host() const { return host_; }
+
+  /// For ranges: puts memory behind whole pages. False if the driver has none.
+  virtual bool commit(std::size_t offset, std::size_t bytes);
+  /// For ranges: takes it away again. Any committed pages may go, however they were committed.
+  virtual void decommit(std::size_t offset, std::size_t bytes);
+
+  /// For kinds that are `poisoned`: the bytes become invalid when the result is destroyed, unless
+  /// `unpoison` has claimed them since.
+  virtual std::shared_ptr<void> poison_later(std::size_t offset, std::size_t bytes);
+  virtual void unpoison(std::size_t offset, std::size_t bytes);
+
+ private:
+  std::shared_ptr<device_state> device_;
+  std::byte* host_;
+  std::uint64_t id_;
+};
+
+/// How one kind of memory behaves on a device.
+struct memory_traits {
+  ledger* account = nullptr;
+  std::size_t page_bytes = 0;  ///< 0 without virtual memory.
+  std::size_t largest_allocation = SIZE_MAX;
+  std::size_t alignment = 1;  ///< That every block needs.
+  bool poisoned = false;      ///< Whether a sanitizer wants to know what is free.
+};
+
+/// Functions that return a region give null when the driver is out of memory, and throw
+/// `weir::error` for any other failure.
+class device_state : public std::enable_shared_from_this<device_state> {
+ public:
+  explicit device_state(device_info info) : info_(std::move(info)) {}
+  device_state(const device_state&) = delete;
+  device_state& operator=(const device_state&) = delete;
+  virtual ~device_state() = default;
+
+  [[nodiscard]] const device_info& info() const { return info_; }
+
+  virtual memory_traits traits(memory kind) = 0;
+  virtual std::shared_ptr<stream_state> make_stream(stream_options options) = 0;
+  /// If the host can address the memory, its address is a multiple of `alignment`.
+  virtual std::unique_ptr<region> allocate(memory kind, std::size_t bytes,
+                                           std::size_t alignment) = 0;
+  /// For kinds with pages: addresses without memory.
+  virtual std::unique_ptr<region> reserve(memory kind, std::size_t bytes);
+
+  /// Small numbers for the streams that exist, so that a pool finds a stream's records by index.
+  std::uint32_t take_slot();
+  void return_slot(std::uint32_t slot) noexcept;
+
+ private:
+  device_info info_;
+  std::mutex slots_mutex_;
+  std::uint32_t slot_count_ = 0;
+  std::vector<std::uint32_t> free_slots_;
+};
+
+}  // namespace weir::detail

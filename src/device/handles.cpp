@@ -1,0 +1,90 @@
+// The public handles: each checks its arguments and passes the call to the back end.
+
+#include <string>
+
+#include "device/access.hpp"
+
+namespace weir {
+namespace detail {
+
+void refuse_device(const char* what, const device_state& actual, const device_state& expected) {
+  const std::string& name = actual.info().name;
+  throw invalid_argument(std::string(what) + " belongs to " + name + ", but is used on " +
+                         (name == expected.info().name ? "another " : "") + expected.info().name);
+}
+
+location locate_on(const stream_state& on, const span& memory, std::size_t bytes) {
+  const location place = access::locate(memory.subspan(0, bytes));
+  if (place.base != nullptr && &place.base->device() != &on.device()) {
+    refuse_device("the memory", place.base->device(), on.device());
+  }
+  return place;
+}
+
+}  // namespace detail
+
+span span::subspan(std::size_t offset_bytes, std::size_t size_bytes) const {
+  if (offset_bytes > size_ || size_bytes > size_ - offset_bytes) {
+    throw invalid_argument(std::to_string(size_bytes) + " bytes at offset " +
+                           std::to_string(offset_bytes) + " do not fit in a span of " +
+                           std::to_string(size_) + " bytes");
+  }
+  span part = *this;
+  part.offset_ += offset_bytes;
+  part.size_ = size_bytes;
+  return part;
+}
+
+void* span::host_pointer() const noexcept {
+  return base_ != nullptr && base_->host() != nullptr ? base_->host() + offset_ : nullptr;
+}
+
+bool event::done() const {
+  return !source_ || source_->completed() >= epoch_ || source_->poll() >= epoch_;
+}
+
+void event::synchronize() const {
+  if (source_) source_->wait_on_host(epoch_);
+}
+
+void stream::upload_bytes(span to, const void* from, std::size_t bytes) const {
+  const detail::location place = detail::locate_on(*state_, to, bytes);
+  if (bytes != 0) state_->upload(place, from);
+}
+
+void stream::download_bytes(void* to, std::size_t bytes, span from) const {
+  const detail::location place = detail::locate_on(*state_, from, bytes);
+  if (bytes != 0) state_->download(to, place);
+}
+
+void stream::fill(span to, std::uint8_t value) const {
+  const detail::location place = detail::locate_on(*state_, to, to.size());
+  if (!to.empty()) state_->fill(place, value);
+}
+
+event stream::record() const {
+  return detail::access::event_at(*state_, state_->seal());
+}
+
+void stream::wait(const event& point) const {
+  if (!point.source_) return;
+  if (&point.source_->device() != &state_->device()) {
+    detail::refuse_device("the event", point.source_->device(), state_->device());
+  }
+  state_->wait_for(*point.source_, point.epoch_);
+}
+
+void stream::synchronize() const {
+  state_->wait_on_host(state_->seal());
+  state_->report_failure();
+}
+
+const device_info& device::info() const noexcept {
+  return state_->info();
+}
+
+stream device::make_stream(stream_options options) const {
+  return detail::access::wrap(state_->make_stream(options));
+}
+
+}  // namespace weir

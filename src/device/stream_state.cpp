@@ -1,0 +1,97 @@
+#include "device/stream_state.hpp"
+
+#include <weir/error.hpp>
+
+#include "core/process_exit.hpp"
+
+namespace weir::detail {
+namespace {
+
+std::atomic<std::uint64_t> next_stream_id{1};
+
+/// A stream that is fenced often and never polled would pile up the driver's events.
+constexpr epoch fences_between_polls = 64;
+
+}  // namespace
+
+stream_state::stream_state(std::shared_ptr<device_state> device, stream_traits traits)
+    : device_(std::move(device)),
+      traits_(traits),
+      slot_(device_->take_slot()),
+      id_(next_stream_id++) {}
+
+stream_state::~stream_state() {
+  device_->return_slot(slot_);
+}
+
+epoch stream_state::seal() {
+  const std::lock_guard lock(order_);
+  return seal_locked();
+}
+
+bool stream_state::seal_through(epoch needed) {
+  if (sealed() >= needed) return false;
+  const std::lock_guard lock(order_);
+  if (sealed() >= needed) return false;
+  if (closed_ && traits_.borrowed && !traits_.eager) {
+    throw error("an adopted stream of " + device_->info().name + " ended without a fence");
+  }
+  seal_locked();
+  return true;
+}
+
+epoch stream_state::seal_locked() {
+  // The epoch ends before its fence is enqueued. So whoever still saw it open had enqueued their
+  // work ahead of the fence. If the fence fails, the next one covers this epoch too.
+  const epoch ending = open_++;
+  if (signal(ending)) note_completed(ending);
+  sealed_.store(ending, std::memory_order_release);
+  if (ending % fences_between_polls == 0) poll();
+  return ending;
+}
+
+epoch stream_state::poll() {
+  if (completed() < sealed()) note_completed(query());
+  return completed();
+}
+
+void stream_state::wait_on_host(epoch sealed) {
+  if (completed() >= sealed) return;
+  block_host(sealed);
+  note_completed(sealed);
+}
+
+bool stream_state::wait_for(stream_state& other, epoch sealed) {
+  if (&other == this || other.completed() >= sealed) return false;
+  const std::lock_guard lock(order_);
+  known_wait& known = waits_[other.slot_ % waits_.size()];
+  if (known.stream_id == other.id_ && known.sealed >= sealed) return false;
+  block_stream(other, sealed);
+  known = {other.id_, sealed};
+  return true;
+}
+
+void stream_state::close() noexcept {
+  {
+    const std::lock_guard lock(order_);
+    closed_ = true;
+    // An eager stream has fenced its frees, and its native queue may be gone already.
+    if (!traits_.eager && !process_is_exiting()) {
+      try {
+        const epoch last = seal_locked();
+        if (traits_.borrowed) open_ = last;  // later frees need no further fence
+      } catch (const std::exception&) {
+        // Its frees stay pending, which is safe.
+      }
+    }
+  }
+  on_close();
+}
+
+void stream_state::note_completed(epoch passed) {
+  epoch known = completed();
+  while (known < passed && !completed_.compare_exchange_weak(known, passed)) {
+  }
+}
+
+}  // namespace weir::detail

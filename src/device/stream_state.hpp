@@ -1,0 +1,109 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "core/spin_lock.hpp"
+#include "device/backend.hpp"
+
+namespace weir::detail {
+
+/// Numbers the stretches of a stream's work between fences, from 1.
+using epoch = std::uint64_t;
+
+/// A place in a back end's memory, as its streams get it.
+struct location {
+  region* base = nullptr;
+  std::size_t block_offset = 0;
+  std::size_t block_size = 0;
+  std::size_t offset = 0;
+  std::size_t size = 0;
+};
+
+struct stream_traits {
+  /// Frees fence themselves, and nobody else may fence the stream on their behalf.
+  bool eager = false;
+  /// The native queue is the program's, and weir cannot keep it alive.
+  bool borrowed = false;
+};
+
+/// A stream as a timeline. New work joins the *open* epoch. *Sealing* ends that epoch with a fence,
+/// which others can poll or wait for. An epoch is *completed* once its fence is known to be passed.
+///
+/// This object is the stream's identity. Pools and events keep it after the last `weir::stream` is
+/// gone, so a handle that the driver reuses is never mistaken for it.
+class stream_state : public std::enable_shared_from_this<stream_state> {
+ public:
+  stream_state(std::shared_ptr<device_state> device, stream_traits traits);
+  stream_state(const stream_state&) = delete;
+  stream_state& operator=(const stream_state&) = delete;
+  virtual ~stream_state();
+
+  [[nodiscard]] device_state& device() const { return *device_; }
+  [[nodiscard]] std::uint32_t slot() const { return slot_; }
+  [[nodiscard]] bool eager() const { return traits_.eager; }
+  [[nodiscard]] bool closed() const { return closed_; }
+
+  /// Covers all the work that the calling thread has enqueued or knows of.
+  [[nodiscard]] epoch open() const { return open_; }
+  [[nodiscard]] epoch sealed() const { return sealed_.load(std::memory_order_acquire); }
+  [[nodiscard]] epoch completed() const { return completed_.load(std::memory_order_acquire); }
+
+  /// Fences the work enqueued so far, and gives its epoch.
+  epoch seal();
+  /// Seals only if `needed` is still open. Returns whether it did.
+  bool seal_through(epoch needed);
+  /// Asks the driver, if any fence is outstanding, and gives the completed epoch.
+  epoch poll();
+  void wait_on_host(epoch sealed);
+  /// Holds back later work until `other` has passed a sealed epoch. False if it already does.
+  bool wait_for(stream_state& other, epoch sealed);
+  /// The last `weir::stream` is gone.
+  void close() noexcept;
+
+  // The back end's part. Sizes are checked and not 0.
+
+  virtual void upload(const location& to, const void* from) = 0;
+  virtual void download(void* to, const location& from) = 0;
+  virtual void fill(const location& to, std::uint8_t value) = 0;
+  /// Keeps `object` until the work so far is done, without touching the native queue.
+  /// False if the back end cannot.
+  virtual bool keep(const std::shared_ptr<void>& /*object*/) { return false; }
+  /// Throws a failure of completed work that has not been reported yet.
+  virtual void report_failure() {}
+
+ protected:
+  /// Enqueues a fence. Epochs rise, with gaps. May return true if it is known to be passed already.
+  virtual bool signal(epoch ending) = 0;
+  /// The latest epoch whose fence is passed; or any earlier one, if that was reported before.
+  virtual epoch query() = 0;
+  // These wait for the first fence at or after `sealed`. Neither touches the fence's native queue.
+  virtual void block_host(epoch sealed) = 0;
+  virtual void block_stream(stream_state& other, epoch sealed) = 0;
+  virtual void on_close() noexcept {}
+
+ private:
+  struct known_wait {
+    std::uint64_t stream_id = 0;
+    epoch sealed = 0;
+  };
+
+  epoch seal_locked();
+  void note_completed(epoch passed);
+
+  std::shared_ptr<device_state> device_;
+  stream_traits traits_;
+  std::uint32_t slot_;
+  std::uint64_t id_;
+  std::atomic<epoch> open_{1};
+  std::atomic<epoch> sealed_{0};
+  std::atomic<epoch> completed_{0};
+  std::atomic<bool> closed_{false};
+  spin_lock order_;
+  std::array<known_wait, 16> waits_{};  // a cache, by the other stream's slot
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,232 @@
+#include "memory/backing.hpp"
+
+#include <algorithm>
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+namespace {
+
+/// Where pages are smaller than this, a range still grows and shrinks by this much if it can.
+constexpr std::size_t growth_step = 2 * mib;
+/// Holes cost addresses but, once given back, no memory. So a range is larger than the limit.
+constexpr std::size_t range_over_limit = 4;
+
+constexpr std::size_t small_request = 1 * mib;
+constexpr std::size_t small_segment = 2 * mib;
+constexpr std::size_t medium_segment = 20 * mib;
+
+/// A whole number of such blocks, so that equal requests can fill a budget to the last byte.
+std::size_t segment_for(std::size_t size) {
+  const std::size_t target = size <= small_request ? small_segment : medium_segment;
+  return std::max<std::size_t>(target / size, 1) * size;
+}
+
+}  // namespace
+
+backing::holdings::holdings(device_state& owner, ledger& account)
+    : device(owner.shared_from_this()), account(account) {}
+
+backing::holdings::~holdings() {
+  regions.clear();
+  account.refund(bytes);
+}
+
+backing::backing(offset_allocator& blocks, pool_stats& stats, device_state& device,
+                 const pool_options& options)
+    : blocks_(blocks),
+      stats_(stats),
+      kind_(options.kind),
+      traits_(device.traits(kind_)),
+      budget_(options.budget),
+      page_(budget_.value_or(SIZE_MAX) >= traits_.page_bytes ? traits_.page_bytes : 0) {
+  held_ = std::make_shared<holdings>(device, *traits_.account);
+}
+
+std::size_t backing::largest_request() const {
+  return std::min({budget_.value_or(max_bytes), traits_.account->capacity(),
+                   traits_.largest_allocation, max_bytes});
+}
+
+std::size_t backing::budget_left() const {
+  return budget_.value_or(SIZE_MAX) - held_->bytes;
+}
+
+std::size_t backing::room() const {
+  return std::min(budget_left(), held_->account.available());
+}
+
+extent backing::pages_under(block_id id, const run& place) const {
+  if (!blocks_[id].lacks_memory()) return {};
+  return {std::max(blocks_[id].offset, round_down(place.bytes.begin, page_)),
+          std::min(blocks_[id].end(), round_up(place.bytes.end, page_))};
+}
+
+std::size_t backing::missing_bytes(const std::optional<run>& place, std::size_t size) const {
+  if (!place) return paged() ? round_up(size, page_) : size;
+  std::size_t bytes = 0;
+  for_each_block(blocks_, *place, [&](block_id id) { bytes += pages_under(id, *place).size(); });
+  return bytes;
+}
+
+/// Charges `bytes` for as long as `take()` gets them from the driver.
+template <class Take>
+bool backing::charged(std::size_t bytes, Take take) {
+  refused_ = false;
+  if (bytes > budget_left() || !held_->account.try_charge(bytes)) return false;
+  try {
+    refused_ = !take();
+  } catch (...) {
+    held_->account.refund(bytes);
+    throw;
+  }
+  if (refused_) {
+    held_->account.refund(bytes);
+    return false;
+  }
+  stats_.held_bytes = held_->bytes += bytes;
+  stats_.peak_held_bytes = std::max(stats_.peak_held_bytes, stats_.held_bytes);
+  return true;
+}
+
+void backing::note_given_back(std::size_t bytes) {
+  stats_.held_bytes = held_->bytes -= bytes;
+  held_->account.refund(bytes);
+  ++stats_.driver_frees;
+}
+
+block_id backing::enter(std::unique_ptr<region> memory, offset_allocator::segment shape,
+                        shelf_id state) {
+  const segment_id slot = blocks_.next_segment();
+  if (slot >= held_->regions.size()) held_->regions.resize(slot + 1);
+  shape.address = reinterpret_cast<std::uintptr_t>(memory->host());
+  const block_id id = blocks_.add_segment(shape, state);
+  held_->regions[slot] = std::move(memory);
+  return id;
+}
+
+bool backing::add_range(std::size_t size, std::size_t alignment) {
+  const std::size_t least = round_up(size + excess(alignment, page_), page_);
+  const std::size_t limit = std::min(budget_.value_or(max_bytes), held_->account.capacity());
+  const std::size_t wanted = std::min(limit, max_bytes) * range_over_limit;
+  // Addresses can be short too: under `ulimit -v`, or a sanitizer.
+  for (std::size_t bytes = std::max(least, round_up(wanted, page_));;
+       bytes = std::max(least, round_up(bytes / 2, page_))) {
+    if (auto range = held_->device->reserve(kind_, bytes)) {
+      enter(std::move(range), {.size = bytes}, shelf::frontier);
+      return true;
+    }
+    refused_ = true;
+    if (bytes == least) return false;
+  }
+}
+
+bool backing::commit(const run& place) {
+  std::vector<gap> gaps;
+  for_each_block(blocks_, place, [&](block_id id) {
+    if (const extent pages = pages_under(id, place); pages.size() != 0) gaps.push_back({id, pages});
+  });
+  if (gaps.empty()) return true;
+  blocks_.reserve(2 * gaps.size() + 2);
+
+  extent& last = gaps.back().pages;
+  const std::size_t exact_end = last.end;
+  const std::size_t spare_room = excess(room(), missing_bytes(place, 0));
+  last.end = std::min({round_up(exact_end, growth_step), blocks_[gaps.back().id].end(),
+                       exact_end + round_down(std::min(spare_room, growth_step), page_)});
+  if (!commit_gaps(place.segment, gaps)) {
+    if (std::exchange(last.end, exact_end) == exact_end) return false;
+    if (!commit_gaps(place.segment, gaps)) return false;
+  }
+  for (const gap& each : gaps) blocks_.populate(each.id, each.pages);
+  stats_.driver_allocations += gaps.size();
+  return true;
+}
+
+/// All of them or none.
+bool backing::commit_gaps(segment_id segment, const std::vector<gap>& gaps) {
+  std::size_t bytes = 0;
+  for (const gap& each : gaps) bytes += each.pages.size();
+  region& range = *base(segment);
+  return charged(bytes, [&] {
+    std::size_t done = 0;
+    const auto undo = [&] {
+      while (done-- != 0) range.decommit(gaps[done].pages.begin, gaps[done].pages.size());
+    };
+    try {
+      while (done < gaps.size() && range.commit(gaps[done].pages.begin, gaps[done].pages.size())) {
+        ++done;
+      }
+    } catch (const error&) {
+      undo();
+      throw;
+    }
+    if (done == gaps.size()) return true;
+    undo();
+    return false;
+  });
+}
+
+block_id backing::add_segment(std::size_t size, std::size_t alignment, bool exactly) {
+  block_id added = no_block;
+  const auto try_size = [&](std::size_t bytes) {
+    const std::size_t smallest = bytes > medium_segment && !exactly ? small_request + 1 : 0;
+    return charged(bytes, [&] {
+      auto memory = held_->device->allocate(kind_, bytes, alignment);
+      if (!memory) return false;
+      added = enter(std::move(memory), {.smallest_request = smallest, .size = bytes}, shelf::idle);
+      return true;
+    });
+  };
+  // Near the limit, a segment takes as many such blocks as still fit.
+  const std::size_t most = std::min(room(), traits_.largest_allocation) / size * size;
+  const std::size_t generous = exactly ? size : std::min(segment_for(size), most);
+  if ((generous > size && try_size(generous)) || try_size(size)) ++stats_.driver_allocations;
+  return added;
+}
+
+std::array<extent, 2> backing::returnable(const run& free, const std::optional<run>& keep) const {
+  const bool near_keep = keep && keep->segment == free.segment;
+  if (!paged()) {
+    const bool whole = free.bytes.size() == blocks_.segments()[free.segment].size;
+    return {whole && !near_keep ? free.bytes : extent{}};
+  }
+  const extent pages{round_up(free.bytes.begin, page_), round_down(free.bytes.end, page_)};
+  if (!near_keep) return {pages};
+  return {extent{std::max(pages.begin, round_up(keep->bytes.end, page_)), pages.end},
+          extent{pages.begin, std::min(pages.end, round_down(keep->bytes.begin, page_))}};
+}
+
+std::size_t backing::give_back(std::size_t bytes, const std::optional<run>& keep) {
+  std::vector<block_id> idle;
+  blocks_.list(shelf::idle, shelf::idle, idle);
+  // The largest first, for the fewest driver calls.
+  std::sort(idle.begin(), idle.end(), [&](block_id a, block_id b) {
+    return std::pair(blocks_[a].size, blocks_[a].offset) >
+           std::pair(blocks_[b].size, blocks_[b].offset);
+  });
+  std::size_t given = 0;
+  for (const block_id id : idle) {
+    const run free{id, blocks_[id].segment, {blocks_[id].offset, blocks_[id].end()}};
+    for (extent part : returnable(free, keep)) {  // the upper part first, so `id` stays valid
+      if (given >= bytes) return given;
+      if (part.size() == 0) continue;
+      if (paged()) {
+        const std::size_t wanted = std::min(bytes - given, part.size());
+        const std::size_t rounded = round_up(wanted, std::max(page_, growth_step));
+        part.begin = part.end - std::min(rounded, part.size());
+        blocks_.reserve(2);
+        base(free.segment)->decommit(part.begin, part.size());
+        blocks_.vacate(id, part);
+      } else {
+        blocks_.remove_segment(id);
+        held_->regions[free.segment].reset();
+      }
+      note_given_back(part.size());
+      given += part.size();
+    }
+  }
+  return given;
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <weir/pool.hpp>
+
+#include "core/offset_allocator.hpp"
+#include "core/runs.hpp"
+#include "device/backend.hpp"
+
+namespace weir::detail {
+
+/// The driver's memory under a pool, kept within the budget and the device's ledger: the committed
+/// pages of a reserved range where there is virtual memory, and separate segments elsewhere.
+/// It knows nothing of streams, so it gives back only idle blocks. The caller holds the lock.
+class backing {
+ public:
+  backing(offset_allocator& blocks, pool_stats& stats, device_state& device,
+          const pool_options& options);
+
+  [[nodiscard]] const memory_traits& traits() const { return traits_; }
+  [[nodiscard]] bool paged() const { return page_ != 0; }
+  [[nodiscard]] const std::optional<std::size_t>& budget() const { return budget_; }
+  /// No request above this can ever be met.
+  [[nodiscard]] std::size_t largest_request() const;
+  [[nodiscard]] std::size_t budget_left() const;
+  /// Whether the last growth failed in the driver, and not for want of room.
+  [[nodiscard]] bool refused() const { return refused_; }
+  [[nodiscard]] region* base(segment_id id) const { return held_->regions[id].get(); }
+  /// Owns the regions and their charge in the ledger.
+  [[nodiscard]] std::shared_ptr<void> ownership() const { return held_; }
+
+  /// What must be taken from the driver to put a block at `place`, or else in new memory.
+  [[nodiscard]] std::size_t missing_bytes(const std::optional<run>& place, std::size_t size) const;
+  [[nodiscard]] bool has_room(std::size_t bytes) const { return bytes <= room(); }
+
+  // Each of these three returns false or nothing, with no change, if there is no memory for it.
+
+  /// Reserves more addresses, enough for a block.
+  bool add_range(std::size_t size, std::size_t alignment);
+  /// Commits the pages that `place` lacks, which become idle blocks to be carved.
+  bool commit(const run& place);
+  /// Allocates a segment that starts with room for the block, and gives its idle block.
+  block_id add_segment(std::size_t size, std::size_t alignment, bool exactly);
+
+  /// The parts of a free stretch that could go back to the driver, without touching `keep`.
+  [[nodiscard]] std::array<extent, 2> returnable(const run& free,
+                                                 const std::optional<run>& keep) const;
+  /// Gives back about `bytes` of idle memory outside `keep`. Returns how much it gave.
+  std::size_t give_back(std::size_t bytes, const std::optional<run>& keep);
+
+ private:
+  struct holdings {
+    explicit holdings(device_state& owner, ledger& account);
+    ~holdings();
+
+    std::shared_ptr<device_state> device;
+    ledger& account;
+    std::size_t bytes = 0;
+    std::vector<std::unique_ptr<region>> regions;  // by segment
+  };
+
+  /// Pages to commit under one vacant block.
+  struct gap {
+    block_id id;
+    extent pages;
+  };
+
+  [[nodiscard]] std::size_t room() const;
+  [[nodiscard]] extent pages_under(block_id id, const run& place) const;
+  bool commit_gaps(segment_id segment, const std::vector<gap>& gaps);
+  block_id enter(std::unique_ptr<region> memory, offset_allocator::segment shape, shelf_id state);
+  template <class Take>
+  bool charged(std::size_t bytes, Take take);
+  void note_given_back(std::size_t bytes);
+
+  std::shared_ptr<holdings> held_;
+  offset_allocator& blocks_;
+  pool_stats& stats_;
+  memory kind_;
+  memory_traits traits_;
+  std::optional<std::size_t> budget_;
+  std::size_t page_;
+  bool refused_ = false;
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,285 @@
+// The calls of a pool and its buffers, and their fast paths.
+
+#include "memory/pool_state.hpp"
+
+#include <bit>
+#include <string>
+
+#include "core/invariant.hpp"
+#include "core/process_exit.hpp"
+#include "device/access.hpp"
+
+namespace weir {
+namespace detail {
+namespace {
+
+/// For memory that a stream may use for ever, as far as anyone can tell.
+void never_release(std::shared_ptr<void> memory) noexcept {
+  static std::mutex mutex;
+  static auto* const kept = new (std::nothrow) std::vector<std::shared_ptr<void>>;
+  const std::lock_guard lock(mutex);
+  kept->push_back(std::move(memory));
+}
+
+}  // namespace
+
+pool_state* pool_state::make(device_state& device, const pool_options& options) {
+  const auto state = std::make_shared<pool_state>(device, options);
+  if (!state->take_initial(options.initial_bytes)) {
+    throw state->shortage(options.initial_bytes, nullptr);
+  }
+  state->backing_.traits().account->enrol(state);
+  state->self_ = state;
+  return state.get();
+}
+
+pool_state::pool_state(device_state& device, const pool_options& options)
+    : order_(blocks_, stats_, device, options.kind == memory::pinned),
+      backing_(blocks_, stats_, device, options),
+      block_alignment_(std::max(granule, backing_.traits().alignment)),
+      usual_bytes_(order_.host_writes() || backing_.traits().poisoned ? 0
+                                                                      : backing_.largest_request()),
+      poisoned_(backing_.traits().poisoned),
+      device_(device) {}
+
+pool_state::~pool_state() {
+  if (process_is_exiting()) return;
+  try {
+    order_.keep_behind_all(backing_.ownership());
+  } catch (const std::exception&) {
+    never_release(backing_.ownership());
+  }
+}
+
+inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, lane_id lane) {
+  order_.note_taken(lane);
+  live_bytes_ += bytes;
+  peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes_);
+  granted = {this, backing_.base(blocks_[id].segment), blocks_[id].offset, bytes, id, lane};
+}
+
+[[gnu::always_inline]] inline bool pool_state::allocate(lease& granted, std::size_t bytes,
+                                                        stream_state& on, std::size_t alignment) {
+  // Subtracting 1 sends 0 to the other path too.
+  if (bytes - 1 >= usual_bytes_ || alignment - 1 >= block_alignment_ ||
+      (alignment & (alignment - 1)) != 0) [[unlikely]] {
+    return allocate_unusual(granted, bytes, on, alignment);
+  }
+  const std::size_t size = round_up(bytes, block_alignment_);
+  guard lock(lock_);
+  const lane_id lane = order_.lane_of(on);
+  block_id id = blocks_.take(size, lane);
+  if (id == no_block) [[unlikely]] {
+    id = find({size, block_alignment_, lane}, lock);
+    if (id == no_block) return false;
+  }
+  grant(granted, id, bytes, lane);
+  return true;
+}
+
+bool pool_state::allocate_unusual(lease& granted, std::size_t bytes, stream_state& on,
+                                  std::size_t alignment) {
+  if (!std::has_single_bit(alignment)) {
+    throw invalid_argument("an alignment must be a power of two, and " + std::to_string(alignment) +
+                           " is not");
+  }
+  if (&on.device() != &device_) refuse_device("the stream", on.device(), device_);
+  if (bytes == 0) return true;
+  if (bytes > backing_.largest_request() || alignment > max_bytes) return false;
+
+  guard lock(lock_);
+  const request want{round_up(bytes, block_alignment_), std::max(alignment, block_alignment_),
+                     order_.lane_of(on)};
+  order_.reserve_use();
+  block_id id = take_ready(want);
+  if (id == no_block) id = find(want, lock);
+  if (id == no_block) return false;
+  grant(granted, id, bytes, want.lane);
+  if (order_.host_writes()) order_.add_use(id, want.lane, no_lane);
+  if (poisoned_) granted.base->unpoison(granted.offset, bytes);
+  return true;
+}
+
+[[gnu::always_inline]] inline void pool_state::free(const lease& held,
+                                                    stream_state* other) noexcept {
+  guard lock(lock_);
+  const lane_id on = other != nullptr ? lane_or_wait(*other, held.lane, lock) : held.lane;
+  if (poisoned_) [[unlikely]] {
+    free_poisoned(held, on);
+  } else {
+    order_.free(held.block, held.lane, on);
+  }
+  live_bytes_ -= held.size;
+  if (abandoned_ && live_bytes_ == 0) [[unlikely]] {
+    const auto last = std::move(self_);
+    lock.unlock();
+  }
+}
+
+/// The lane of `other`. If it can have none, the host waits for it and `home` will do.
+lane_id pool_state::lane_or_wait(stream_state& other, lane_id home, guard& lock) noexcept {
+  if (process_is_exiting()) return home;
+  try {
+    return order_.lane_of(other);
+  } catch (const std::exception&) {
+    lock.unlock();
+    try {
+      other.wait_on_host(other.seal());
+    } catch (const std::exception&) {
+      // The stream has failed, so it runs nothing more.
+    }
+    lock.lock();
+    return home;
+  }
+}
+
+void pool_state::free_poisoned(const lease& held, lane_id on) noexcept {
+  order_.free(held.block, held.lane, on);
+  try {
+    order_.keep_behind(held.block, on, held.base->poison_later(held.offset, held.size));
+  } catch (const std::exception&) {
+    // Poison is only an aid.
+  }
+}
+
+void pool_state::used_on(const lease& held, stream_state& other) {
+  const guard lock(lock_);
+  order_.add_use(held.block, held.lane, order_.lane_of(other));
+}
+
+bool pool_state::take_initial(std::size_t bytes) {
+  if (bytes == 0) return true;
+  if (bytes > backing_.largest_request()) return false;
+  const block_id id = grow({round_up(bytes, block_alignment_), block_alignment_, no_lane}, true);
+  if (id != no_block) blocks_.make_idle(id);
+  return id != no_block;
+}
+
+out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on) {
+  const guard lock(lock_);
+  std::size_t largest = 0;
+  for_each_run(
+      blocks_, shelf::parked, blocks_.shelf_count() - 1,
+      [](const block& each) { return each.is_free(); },
+      [&](const run& free) { largest = std::max(largest, free.bytes.size()); });
+  const std::size_t pending = order_.pending_bytes(on != nullptr ? order_.lane_of(*on) : no_lane);
+  const std::size_t free = stats_.held_bytes - live_bytes_;
+  const memory_traits& traits = backing_.traits();
+  const auto& budget = backing_.budget();
+
+  std::string advice = "free some buffers, or use a device with more memory";
+  if (budget && bytes > excess(*budget, live_bytes_)) {
+    advice = "raise the budget, or free some buffers";
+  } else if (bytes > traits.largest_allocation) {
+    advice = "this device allows " + format_bytes(traits.largest_allocation) + " in one block";
+  } else if (bytes <= free + std::min(backing_.budget_left(), traits.account->available())) {
+    advice = backing_.refused() ? "the driver has less memory than it reports; is it shared?"
+                                : "the free memory lies in pieces between live blocks; allow more";
+  }
+  out_of_memory failure(
+      "out of memory on " + device_.info().name + " (" + format_bytes(traits.account->capacity()) +
+      (budget ? ", budget " + format_bytes(*budget) : "") + "): asked for " + format_bytes(bytes) +
+      "\n  live " + format_bytes(live_bytes_) + ", held " + format_bytes(stats_.held_bytes) +
+      ", free " + format_bytes(free) + " (largest block " + format_bytes(largest) +
+      ", pending on other streams " + format_bytes(pending) + ")\n  " + advice);
+  failure.asked_bytes = bytes;
+  failure.live_bytes = live_bytes_;
+  failure.held_bytes = stats_.held_bytes;
+  failure.largest_free_bytes = largest;
+  failure.pending_bytes = pending;
+  failure.budget_bytes = budget;
+  return failure;
+}
+
+pool_stats pool_state::stats() {
+  const guard lock(lock_);
+  pool_stats now = stats_;
+  now.live_bytes = live_bytes_;
+  now.peak_live_bytes = peak_live_bytes_;
+  return now;
+}
+
+void pool_state::trim() {
+  const guard lock(lock_);
+  order_.forget_closed_streams();
+  order_.collect(no_lane, 0);
+  backing_.give_back(SIZE_MAX, std::nullopt);
+}
+
+void pool_state::abandon() noexcept {
+  try {
+    if (!process_is_exiting() && stats().live_bytes != 0) trim();
+  } catch (const std::exception&) {
+    // The memory goes back with the last buffer.
+  }
+  std::shared_ptr<pool_state> last;  // destroyed after the lock is released
+  const guard lock(lock_);
+  abandoned_ = true;
+  if (live_bytes_ == 0) last = std::move(self_);
+}
+
+void pool_state::check() {
+  const guard lock(lock_);
+  const std::vector<block_id> all = blocks_.check();
+  order_.check(all);
+  std::size_t held = 0;
+  std::size_t live = 0;
+  for (const block_id id : all) {
+    const block& each = blocks_[id];
+    require((each.offset | each.size) % block_alignment_ == 0, "blocks suit the device");
+    if (!each.lacks_memory()) held += each.size;
+    if (each.shelf == shelf::live) live += each.size;
+  }
+  require(held == stats_.held_bytes, "the held bytes are those under blocks");
+  require(held <= backing_.budget().value_or(SIZE_MAX), "the budget holds");
+  require(live >= live_bytes_ && (live == 0) == (live_bytes_ == 0), "live blocks hold the bytes");
+}
+
+void end_lease(const lease& held) noexcept {
+  held.pool->free(held, nullptr);
+}
+
+}  // namespace detail
+
+using detail::access;
+
+pool::pool(const device& owner, const pool_options& options)
+    : state_(detail::pool_state::make(access::state(owner), options)) {}
+
+void pool::abandon::operator()(detail::pool_state* state) const noexcept {
+  state->abandon();
+}
+
+buffer pool::allocate(std::size_t bytes, const stream& on, std::size_t alignment) {
+  buffer taken;
+  if (!state_->allocate(taken.lease_, bytes, access::state(on), alignment)) [[unlikely]] {
+    throw state_->shortage(bytes, &access::state(on));
+  }
+  return taken;
+}
+
+std::optional<buffer> pool::try_allocate(std::size_t bytes, const stream& on,
+                                         std::size_t alignment) {
+  buffer taken;
+  if (!state_->allocate(taken.lease_, bytes, access::state(on), alignment)) return std::nullopt;
+  return taken;
+}
+
+pool_stats pool::stats() const {
+  return state_->stats();
+}
+
+void pool::trim() {
+  state_->trim();
+}
+
+void buffer::reset(const stream& last_user) noexcept {
+  if (lease_.pool != nullptr) lease_.pool->free(lease_, &access::state(last_user));
+  lease_ = {};
+}
+
+void buffer::used_on(const stream& other) {
+  if (lease_.pool != nullptr) lease_.pool->used_on(lease_, access::state(other));
+}
+
+}  // namespace weir

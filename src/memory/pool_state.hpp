@@ -1,0 +1,107 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include <weir/error.hpp>
+#include <weir/pool.hpp>
+
+#include "core/offset_allocator.hpp"
+#include "core/runs.hpp"
+#include "core/spin_lock.hpp"
+#include "device/ledger.hpp"
+#include "memory/backing.hpp"
+#include "memory/reuse_order.hpp"
+
+namespace weir::detail {
+
+/// What a `weir::pool` and its buffers share. It owns itself, until the pool is destroyed and the
+/// last buffer is freed. pool_state.cpp has the calls; pool_policy.cpp says what happens on a miss.
+class alignas(64) pool_state final : public lender {
+ public:
+  static pool_state* make(device_state& device, const pool_options& options);
+  pool_state(device_state& device, const pool_options& options);
+  ~pool_state() override;
+
+  /// Fills in `granted` unless `bytes` is 0. False if there is no memory.
+  bool allocate(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment);
+  /// Frees on the stream of the allocation, or on `other`.
+  void free(const lease& held, stream_state* other) noexcept;
+  void used_on(const lease& held, stream_state& other);
+  /// Describes why `allocate` failed.
+  out_of_memory shortage(std::size_t bytes, stream_state* on);
+  pool_stats stats();
+  void trim();
+  void abandon() noexcept;
+
+  std::size_t lendable_bytes() override;
+  std::size_t lend(std::size_t bytes) override;
+
+  /// Throws `weir::error` naming the first broken invariant.
+  void check();
+
+ private:
+  using guard = std::unique_lock<spin_lock>;
+
+  struct request {
+    std::size_t size;
+    std::size_t alignment;
+    lane_id lane;
+  };
+
+  block_id take_ready(const request& want) {
+    return want.alignment == block_alignment_
+               ? blocks_.take(want.size, want.lane)
+               : blocks_.take_aligned(want.size, want.alignment, want.lane);
+  }
+
+  bool allocate_unusual(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment);
+  void grant(lease& granted, block_id id, std::size_t bytes, lane_id lane);
+  lane_id lane_or_wait(stream_state& other, lane_id home, guard& lock) noexcept;
+  void free_poisoned(const lease& held, lane_id on) noexcept;
+  bool take_initial(std::size_t bytes);
+
+  block_id find(const request& want, guard& lock);
+  block_id take_from_finished_streams(const request& want);
+  block_id take_behind_early_fence(const request& want);
+  bool wait_for_backlog(const request& want, guard& lock);
+  block_id grow(const request& want, bool exactly = false);
+  block_id claim(const std::optional<run>& place, const request& want);
+  [[nodiscard]] std::optional<run> best_place(const request& want, patience limit, shelf_id first,
+                                              shelf_id last) const;
+  [[nodiscard]] patience patience_before_growth() const;
+  [[nodiscard]] std::vector<event> host_waits_at(const std::optional<run>& place) const;
+
+  bool make_room(const request& want, const std::optional<run>& place, guard& lock);
+  bool borrow(std::size_t least, std::size_t wanted, guard& lock);
+  std::size_t give_back(std::size_t bytes, const std::optional<run>& keep, guard& lock);
+  [[nodiscard]] std::size_t returnable_bytes(const std::optional<run>& keep) const;
+  [[nodiscard]] std::vector<event> frees_that_matter(std::size_t bytes,
+                                                     const std::optional<run>& keep) const;
+  template <class Visit>
+  void for_each_returnable(const std::optional<run>& keep, Visit visit) const;
+  bool wait_unlocked(const std::vector<event>& waits, guard& lock);
+
+  // All that an allocation or a free writes, outside blocks and lanes, shares one cache line.
+  spin_lock lock_;
+  bool abandoned_ = false;
+  std::size_t live_bytes_ = 0;
+  std::size_t peak_live_bytes_ = 0;
+  offset_allocator blocks_;
+
+  reuse_order order_;
+  backing backing_;
+  std::size_t block_alignment_;
+  /// Larger requests go to `allocate_unusual`; all do, if blocks need more than an offset.
+  std::size_t usual_bytes_;
+  bool poisoned_;
+  device_state& device_;
+  std::shared_ptr<pool_state> self_;
+  pool_stats stats_;
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <weir/pool.hpp>
+
+#include "core/offset_allocator.hpp"
+#include "core/runs.hpp"
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// A stream's place in one pool. It is also the shelf that holds the stream's frees.
+using lane_id = shelf_id;
+inline constexpr lane_id no_lane = shelf::idle;
+
+/// Which fences of other streams a request is willing to wait behind.
+enum class patience {
+  none,
+  early_fences,  ///< Those that were there before the request came.
+  any_fence,     ///< Also those made for it, which may stand behind unrelated work.
+};
+
+/// Knows when each free block may be used again, and by which stream.
+///
+/// A block that one stream freed lies on that stream's shelf, stamped with the epoch that was open.
+/// A block that must wait for several streams, or that the host writes, is parked; its stamp, from
+/// when it is live, is the first of its *uses*. Nothing here blocks, and the caller holds the lock.
+class reuse_order {
+ public:
+  reuse_order(offset_allocator& blocks, pool_stats& stats, const device_state& device,
+              bool host_writes);
+
+  [[nodiscard]] bool host_writes() const { return host_writes_; }
+
+  /// Throws `weir::invalid_argument` for a stream of another device.
+  lane_id lane_of(stream_state& stream) {
+    const std::uint32_t slot = stream.slot();
+    if (slot < by_slot_.size() && by_slot_[slot].stream == &stream) [[likely]] {
+      return by_slot_[slot].lane;
+    }
+    return add_lane(stream);
+  }
+
+  /// Counts a block that was allocated on the lane, which then stays until the block is freed.
+  void note_taken(lane_id home) { ++at(home).users; }
+
+  /// Frees a block in the order of `on`. It allocates nothing.
+  void free(block_id id, lane_id home, lane_id on) noexcept {
+    --at(home).users;
+    lane& freeing = at(on);
+    if (blocks_[id].stamp != 0) [[unlikely]]
+      return free_shared(id, on);
+    blocks_.give(id, on, note_free(freeing));
+  }
+
+  /// Makes sure that the next `add_use` cannot fail.
+  void reserve_use();
+  /// The live block's free will also wait for `other`.
+  void add_use(block_id id, lane_id home, lane_id other);
+
+  /// Starts the slow path of one request. Each stream is then polled once, until it is sealed.
+  void begin_request() { ++request_; }
+  /// Fences and polls one stream after another that has a hole of `size` bytes, until one turns out
+  /// to be done with some of its blocks. Returns whether one was.
+  bool collect_a_hole(lane_id asker, std::size_t size);
+  /// Polls every stream but the asker, and makes idle what they are done with. Fences those that
+  /// have freed `worth_a_fence` bytes. Returns whether anybody but the asker had frees pending.
+  bool collect(lane_id asker, std::size_t worth_a_fence);
+  /// Drops the lanes of streams that are gone and done.
+  void forget_closed_streams();
+
+  /// Whether the asker may have a free block, after waits within its patience.
+  [[nodiscard]] bool admits(const block& free, lane_id asker, patience limit) const;
+  /// Makes the asker's stream wait for everything in the run, whose blocks can then be carved.
+  void order_after(const run& claimed, lane_id asker);
+  /// Appends what the host must wait for before the free block is idle. All of it must be sealed.
+  void list_waits(const block& free, std::vector<event>& waits) const;
+  /// If the asker has more than `allowed` bytes parked, the end of the oldest of those frees.
+  [[nodiscard]] std::vector<event> backlog(lane_id asker, std::size_t allowed) const;
+  /// Free bytes that other streams may still be using.
+  [[nodiscard]] std::size_t pending_bytes(lane_id asker) const;
+
+  /// Lets the streams that use a live or just freed block keep `object` until they are done.
+  void keep_behind(block_id id, lane_id on, const std::shared_ptr<void>& object);
+  /// Lets the streams keep `object` until all their frees are done, or waits for that.
+  /// Throws if it cannot know when that is.
+  void keep_behind_all(const std::shared_ptr<void>& object);
+
+  /// Throws `weir::error` naming the first broken invariant, given every block in use.
+  void check(const std::vector<block_id>& all) const;
+
+ private:
+  struct alignas(64) lane {
+    std::shared_ptr<stream_state> stream;  // null for a lane that can be used again
+    std::size_t users = 0;                 // live blocks and uses that name it
+    epoch last_free = 0;                   // 0 once all its frees are known to be done
+    epoch retired = 0;                     // its shelf has been cleared up to here
+    std::uint64_t polled_in = 0;           // a request
+    std::uint64_t sealed_in = 0;           // a request
+    epoch early = 0;                       // what was sealed when that request came
+  };
+
+  struct slot_entry {
+    const stream_state* stream = nullptr;
+    lane_id lane = no_lane;
+  };
+
+  /// One stream that a block waits for. The first use of each block is the stream that frees it.
+  struct use {
+    epoch until = 0;  // set at the free
+    lane_id lane = no_lane;
+    lane_id home = no_lane;  // in a first use: where the block was allocated
+    std::uint32_t next = 0;
+  };
+
+  lane& at(lane_id id) { return lanes_[id - shelf::first_owner]; }
+  [[nodiscard]] const lane& at(lane_id id) const { return lanes_[id - shelf::first_owner]; }
+  [[nodiscard]] lane_id lanes_end() const { return blocks_.shelf_count(); }
+
+  epoch note_free(lane& freeing) noexcept {
+    freeing.last_free = freeing.stream->open();
+    if (freeing.stream->eager()) [[unlikely]]
+      fence_eagerly(freeing);
+    return freeing.last_free;
+  }
+
+  /// Calls `visit(lane, epoch)` for each stream that a free block waits for.
+  template <class Visit>
+  void for_each_wait(const block& free, Visit visit) const {
+    if (free.is_owned()) visit(free.shelf, free.stamp);
+    if (free.shelf != shelf::parked) return;
+    for (std::uint64_t i = free.stamp; i != 0; i = uses_[i].next) {
+      visit(uses_[i].lane, uses_[i].until);
+    }
+  }
+
+  lane_id add_lane(stream_state& stream);
+  std::uint32_t make_use(use made);
+  void drop_uses(std::uint64_t first) noexcept;
+  void free_shared(block_id id, lane_id on) noexcept;
+  void fence_eagerly(lane& freeing) noexcept;
+  epoch advance(lane& other, epoch seal_through);
+  bool retire(lane_id id, lane_id asker, epoch completed);
+  bool collect_shelf(lane_id id, lane_id asker, std::size_t worth_a_fence);
+  bool collect_parked(lane_id asker, std::size_t worth_a_fence);
+
+  offset_allocator& blocks_;
+  std::vector<slot_entry> by_slot_;
+  std::vector<lane> lanes_;
+  pool_stats& stats_;
+  const device_state& device_;
+  bool host_writes_;
+  std::vector<use> uses_;  // 0 is the end of a list
+  std::uint32_t unused_uses_ = 0;
+  std::uint64_t request_ = 0;
+  lane_id next_victim_ = shelf::first_owner;
+  std::vector<block_id> scratch_;
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,169 @@
+// Moving free blocks between streams: fencing, polling and waiting.
+
+#include <algorithm>
+
+#include "device/access.hpp"
+#include "memory/reuse_order.hpp"
+
+namespace weir::detail {
+
+/// Seals the lane's stream through an epoch if that is allowed, and gives the completed epoch.
+epoch reuse_order::advance(lane& other, epoch seal_through) {
+  stream_state& stream = *other.stream;
+  try {
+    if (const epoch sealed = stream.sealed(); sealed < seal_through && !stream.eager()) {
+      if (std::exchange(other.sealed_in, request_) != request_) other.early = sealed;
+      if (stream.seal_through(seal_through)) ++stats_.fences;
+      other.polled_in = 0;
+    }
+    if (std::exchange(other.polled_in, request_) != request_) return stream.poll();
+  } catch (const error&) {
+    // A failing stream keeps its blocks. Its owner hears of the failure; this request goes on.
+  }
+  return stream.completed();
+}
+
+/// Makes idle the blocks on a lane's shelf that are done. Returns whether there were any.
+bool reuse_order::retire(lane_id id, lane_id asker, epoch completed) {
+  lane& other = at(id);
+  const bool all_done = completed >= other.last_free;
+  if (!all_done && completed <= other.retired) return false;
+  scratch_.clear();
+  blocks_.list(id, id, scratch_);
+  bool any = false;
+  for (const block_id free : scratch_) {
+    if (blocks_[free].stamp > completed) continue;
+    blocks_.make_idle(free, asker);
+    any = true;
+  }
+  other.retired = completed;
+  if (all_done) other.last_free = 0;
+  return any;
+}
+
+bool reuse_order::collect_a_hole(lane_id asker, std::size_t size) {
+  for (std::size_t left = lanes_.size(); left != 0; --left) {
+    const lane_id id = next_victim_;
+    next_victim_ = id + 1 < lanes_end() ? id + 1 : shelf::first_owner;
+    const block_id hole = id == asker ? no_block : blocks_.best_hole(id, size);
+    if (hole != no_block && retire(id, asker, advance(at(id), blocks_[hole].stamp))) return true;
+  }
+  return false;
+}
+
+bool reuse_order::collect(lane_id asker, std::size_t worth_a_fence) {
+  bool any = collect_parked(asker, worth_a_fence);
+  for (lane_id id = shelf::first_owner; id < lanes_end(); ++id) {
+    if (id != asker && at(id).last_free != 0) any |= collect_shelf(id, asker, worth_a_fence);
+  }
+  return any;
+}
+
+bool reuse_order::collect_shelf(lane_id id, lane_id asker, std::size_t worth_a_fence) {
+  scratch_.clear();
+  blocks_.list(id, id, scratch_);
+  if (scratch_.empty()) return false;
+  blocks_.reserve(2 * scratch_.size());
+  std::size_t bytes = 0;
+  epoch newest = 0;
+  for (const block_id free : scratch_) {
+    bytes += blocks_[free].size;
+    newest = std::max(newest, blocks_[free].stamp);
+  }
+  const epoch completed = advance(at(id), bytes >= worth_a_fence ? newest : 0);
+  if (retire(id, asker, completed)) {
+    scratch_.clear();
+    blocks_.list(id, id, scratch_);
+  }
+  for (const block_id free : scratch_) blocks_.peel(free);
+  return true;
+}
+
+bool reuse_order::collect_parked(lane_id asker, std::size_t worth_a_fence) {
+  scratch_.clear();
+  blocks_.list(shelf::parked, shelf::parked, scratch_);
+  std::size_t bytes = 0;
+  for (const block_id id : scratch_) bytes += blocks_[id].size;
+
+  for (const block_id id : scratch_) {
+    std::size_t waits = 0;
+    use last;
+    for_each_wait(blocks_[id], [&](lane_id user, epoch until) {
+      const bool fence = bytes >= worth_a_fence && (user != asker || host_writes_);
+      if (advance(at(user), fence ? until : 0) >= until) return;
+      if (user != last.lane) ++waits;
+      last = {.until = until, .lane = user};
+    });
+    if (waits > (host_writes_ ? 0 : 1)) continue;
+    drop_uses(blocks_[id].stamp);
+    if (waits == 0) {
+      blocks_.make_idle(id, asker);
+    } else {
+      blocks_.unpark(id, last.lane, last.until, true);
+    }
+  }
+  return !scratch_.empty();
+}
+
+bool reuse_order::admits(const block& free, lane_id asker, patience limit) const {
+  bool admitted = true;
+  for_each_wait(free, [&](lane_id user, epoch until) {
+    if (user == asker && !host_writes_) return;
+    const lane& other = at(user);
+    epoch reachable = other.stream->completed();
+    if (limit == patience::early_fences && other.sealed_in == request_) {
+      reachable = std::max(reachable, other.early);
+    } else if (limit != patience::none) {
+      reachable = other.stream->sealed();
+    }
+    admitted &= until <= reachable;
+  });
+  return admitted;
+}
+
+void reuse_order::order_after(const run& claimed, lane_id asker) {
+  for_each_block(blocks_, claimed, [&](block_id id) {
+    for_each_wait(blocks_[id], [&](lane_id user, epoch until) {
+      if (at(asker).stream->wait_for(*at(user).stream, until)) ++stats_.stream_waits;
+    });
+    if (blocks_[id].shelf != shelf::parked) return;
+    // What is left of the block now needs only this stream, which stands behind all the others.
+    drop_uses(blocks_[id].stamp);
+    blocks_.unpark(id, asker, note_free(at(asker)), false);
+  });
+}
+
+void reuse_order::list_waits(const block& free, std::vector<event>& waits) const {
+  for_each_wait(free, [&](lane_id user, epoch until) {
+    waits.push_back(access::event_at(*at(user).stream, until));
+  });
+}
+
+std::vector<event> reuse_order::backlog(lane_id asker, std::size_t allowed) const {
+  std::vector<block_id> parked;
+  blocks_.list(shelf::parked, shelf::parked, parked);
+  std::size_t bytes = 0;
+  const block* oldest = nullptr;
+  for (const block_id id : parked) {
+    const block& each = blocks_[id];
+    const use& first = uses_[each.stamp];
+    if (first.home != asker || !admits(each, asker, patience::any_fence)) continue;
+    bytes += each.size;
+    if (oldest == nullptr || first.until < uses_[oldest->stamp].until) oldest = &each;
+  }
+  std::vector<event> waits;
+  if (oldest != nullptr && bytes > allowed) list_waits(*oldest, waits);
+  return waits;
+}
+
+std::size_t reuse_order::pending_bytes(lane_id asker) const {
+  std::vector<block_id> ids;
+  blocks_.list(shelf::parked, lanes_end() - 1, ids);
+  std::size_t bytes = 0;
+  for (const block_id id : ids) {
+    if (!admits(blocks_[id], asker, patience::none)) bytes += blocks_[id].size;
+  }
+  return bytes;
+}
+
+}  // namespace weir::detail

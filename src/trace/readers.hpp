@@ -1,0 +1,22 @@
+// One function for each format. Each throws `bad_trace`.
+#pragma once
+
+#include <string_view>
+
+#include "trace/trace.hpp"
+
+namespace weir::detail {
+
+class csv_table;
+
+trace read_torch_snapshot(std::string_view pickle);
+/// `json` is followed by `unpacked_file::padding` zero bytes.
+trace read_kineto(std::string_view json);
+
+bool is_static_csv(const csv_table& table);
+trace read_static_csv(csv_table& table);
+
+bool is_rmm_csv(const csv_table& table);
+trace read_rmm_csv(csv_table& table);
+
+}  // namespace weir::detail

@@ -1,0 +1,62 @@
+// Static allocation problems: one row for each buffer, with its lifetime in abstract steps.
+
+#include <algorithm>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "trace/builder.hpp"
+#include "trace/csv.hpp"
+#include "trace/readers.hpp"
+
+namespace weir::detail {
+
+bool is_static_csv(const csv_table& table) {
+  return table.has_column("size") &&
+         (table.has_column("lower") || table.has_column("start") || table.has_column("begin"));
+}
+
+trace read_static_csv(csv_table& table) {
+  [[maybe_unused]] const std::size_t id = table.column({"id", "buffer", "buffer_id"});
+  const std::size_t lower = table.column({"lower", "start", "begin"});
+  const std::size_t upper = table.column({"upper", "end"});
+  const std::size_t size = table.column({"size"});
+  const bool inclusive = table.has_column("end");
+
+  struct change {
+    std::int64_t step;
+    bool allocates;  // so that at one step, the frees sort first
+    std::uint32_t row;
+    std::int64_t bytes;
+
+    auto operator<=>(const change&) const = default;
+  };
+  std::vector<change> changes;
+  table.for_each_row([&] {
+    const std::int64_t first = table.integer(lower);
+    const std::int64_t written = table.integer(upper);
+    if (inclusive && written == INT64_MAX) table.refuse_field(upper, "a step that has a next one");
+    const std::int64_t after = written + (inclusive ? 1 : 0);
+    if (after <= first) {
+      throw bad_trace(fmt::format("the lifetime from {} to {} is empty", first, written));
+    }
+    const std::int64_t bytes = table.integer(size);
+    if (bytes < 0) table.refuse_field(size, "0 or more");
+    const auto row = static_cast<std::uint32_t>(changes.size() / 2);
+    changes.push_back({first, true, row, bytes});
+    changes.push_back({after, false, row, bytes});
+  });
+  std::sort(changes.begin(), changes.end());
+
+  trace_builder builder(trace_format::static_csv);
+  for (const change& each : changes) {
+    if (each.allocates) {
+      builder.allocate(each.row, each.bytes);
+    } else {
+      builder.free(each.row);
+    }
+  }
+  return builder.finish();
+}
+
+}  // namespace weir::detail
