@@ -22,7 +22,7 @@ void offset_allocator::park(block_id id) {
   shelves_[shelf::parked].insert(blocks_.data(), id);
 }
 
-void offset_allocator::unpark(block_id id, shelf_id owner, std::uint64_t stamp, bool merged) {
+void offset_allocator::move_to(block_id id, shelf_id owner, std::uint64_t stamp, bool merged) {
   unfile(id);
   block& moved = blocks_[id];
   moved.shelf = owner;
@@ -35,6 +35,20 @@ void offset_allocator::make_idle(block_id id, shelf_id owner) {
   if (blocks_[id].is_free()) unfile(id);
   blocks_[id].shelf = shelf::idle;
   file(merge(id, owner));
+}
+
+bool offset_allocator::make_all_idle(shelf_id from, shelf_id owner) {
+  bool any = !shelves_[from].empty();
+  shelves_[from].drain(blocks_.data(), [&](block_id id) {
+    blocks_[id].shelf = shelf::idle;
+    file(merge(id, owner));
+  });
+  for (const segment& each : segments_) {
+    if (blocks_[each.spare].shelf != from) continue;
+    make_idle(each.spare, owner);
+    any = true;
+  }
+  return any;
 }
 
 void offset_allocator::peel(block_id id) {
@@ -164,7 +178,7 @@ shelf_id offset_allocator::add_shelf() {
 void offset_allocator::reserve(std::size_t count) {
   if (blocks_.capacity() - blocks_.size() >= count) return;
   if (blocks_.size() + count >= spare_mark / 2) throw std::bad_alloc();
-  blocks_.reserve(2 * (blocks_.size() + count));
+  blocks_.reserve(std::bit_ceil(blocks_.size() + count));
 }
 
 void offset_allocator::list(shelf_id first, shelf_id last, std::vector<block_id>& ids) const {

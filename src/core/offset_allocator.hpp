@@ -42,7 +42,7 @@ class offset_allocator {
   void set_stamp(block_id id, std::uint64_t stamp) { blocks_[id].stamp = stamp; }
 
   /// Takes `size` bytes from the owner's shelf or the idle one. Gives `no_block` if nothing fits.
-  block_id take(std::size_t size, shelf_id owner) {
+  [[gnu::always_inline]] block_id take(std::size_t size, shelf_id owner) {
     const block_id id = best_fit(size, owner);
     if (id == no_block) return no_block;
     if (unused_ == no_block) [[unlikely]]
@@ -75,10 +75,12 @@ class offset_allocator {
 
   /// Frees a live block without merging it. It keeps its stamp.
   void park(block_id id);
-  /// Moves a parked block to an owner's shelf. With `merged` false, no other block changes.
-  void unpark(block_id id, shelf_id owner, std::uint64_t stamp, bool merged);
+  /// Moves a free block to an owner's shelf. With `merged` false, no other block changes.
+  void move_to(block_id id, shelf_id owner, std::uint64_t stamp, bool merged);
   /// Makes a live or free block idle. It merges with idle neighbours and with those on `owner`.
   void make_idle(block_id id, shelf_id owner = shelf::idle);
+  /// As `make_idle`, for every block on an owner's shelf. Returns whether there were any.
+  bool make_all_idle(shelf_id from, shelf_id owner);
   /// Returns to the idle shelf the ends of an owned block that came from there. Needs `reserve(2)`.
   void peel(block_id id);
 
@@ -105,7 +107,7 @@ class offset_allocator {
 
   /// The shelf's best hole for `size` bytes, or `no_block`. Spares do not count.
   [[nodiscard]] block_id best_hole(shelf_id on, std::size_t size) const {
-    return shelves_[on].empty() ? no_block : shelves_[on].best_fit(blocks_.data(), size);
+    return shelves_[on].may_fit(size) ? shelves_[on].best_fit(blocks_.data(), size) : no_block;
   }
   /// Appends the id of every block on the shelves from `first` to `last`, spares included.
   void list(shelf_id first, shelf_id last, std::vector<block_id>& ids) const;
@@ -126,7 +128,7 @@ class offset_allocator {
 
   [[nodiscard]] block_id best_fit(std::size_t size, shelf_id owner) const {
     block_id id = shelves_[owner].best_fit(blocks_.data(), size);
-    if (!shelves_[shelf::idle].empty()) {
+    if (shelves_[shelf::idle].may_fit(size)) {
       const block_id idle = shelves_[shelf::idle].best_fit(blocks_.data(), size);
       if (id == no_block || (idle != no_block && blocks_[idle].size < blocks_[id].size)) id = idle;
     }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "core/block.hpp"
@@ -19,6 +20,11 @@ namespace weir::detail {
 class size_index {
  public:
   [[nodiscard]] bool empty() const { return used_words_ == 0; }
+
+  /// False if no block has `size` bytes. It reads one word, and may be wrong the other way.
+  [[nodiscard]] bool may_fit(std::size_t size) const {
+    return used_words_ >> (locate(size).bin / 64) != 0;
+  }
 
   void insert(block* blocks, block_id id) {
     block& added = blocks[id];
@@ -106,6 +112,26 @@ class size_index {
       const block& here = blocks[ids[i]];
       for (const block_id next : {here.child[0], here.child[1], here.next_equal}) {
         if (next != no_block) ids.push_back(next);
+      }
+    }
+  }
+
+  /// Empties the index, calling `visit(id)` for each block. That may file the block elsewhere.
+  template <class Visit>
+  void drain(block* blocks, Visit visit) {
+    for (; used_words_ != 0; used_words_ &= used_words_ - 1) {
+      const unsigned word = lowest(used_words_);
+      for (std::uint64_t& bins = used_bins_[word]; bins != 0; bins &= bins - 1) {
+        // Those still to visit are a stack, linked through `previous_equal`.
+        for (block_id id = std::exchange(roots_[word * 64 + lowest(bins)], no_block);
+             id != no_block;) {
+          const block& here = blocks[id];
+          block_id top = here.previous_equal;
+          for (const block_id next : {here.child[0], here.child[1], here.next_equal}) {
+            if (next != no_block) blocks[next].previous_equal = std::exchange(top, next);
+          }
+          visit(std::exchange(id, top));
+        }
       }
     }
   }

@@ -52,6 +52,9 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   [[nodiscard]] epoch sealed() const { return sealed_.load(std::memory_order_acquire); }
   [[nodiscard]] epoch completed() const { return completed_.load(std::memory_order_acquire); }
 
+  /// Whether the stream is known, without a driver call, to have done all its work.
+  [[nodiscard]] bool known_idle() const { return busy_ != nullptr && !*busy_; }
+
   /// Fences the work enqueued so far, and gives its epoch.
   epoch seal();
   /// Seals only if `needed` is still open. Returns whether it did.
@@ -84,6 +87,9 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   virtual void block_host(epoch sealed) = 0;
   virtual void block_stream(stream_state& other, epoch sealed) = 0;
   virtual void on_close() noexcept {}
+
+  /// For back ends that see all the work: set before enqueuing returns, cleared when all is done.
+  const std::atomic<bool>* busy_ = nullptr;
 
  private:
   struct known_wait {

@@ -15,7 +15,7 @@ constexpr std::size_t least_backlog = 4 * mib;
 block_id pool_state::find(const request& want, guard& lock) {
   for (;;) {
     order_.begin_request();
-    if (const block_id id = take_from_finished_streams(want)) return id;
+    if (const block_id id = take_another_streams_hole(want)) return id;
     if (const block_id id = take_behind_early_fence(want)) return id;
     if (!wait_for_backlog(want, lock)) {
       if (const block_id id = grow(want)) return id;
@@ -32,11 +32,17 @@ block_id pool_state::find(const request& want, guard& lock) {
   }
 }
 
-block_id pool_state::take_from_finished_streams(const request& want) {
-  while (order_.collect_a_hole(want.lane, want.size)) {
+/// The quick way, which does not look at every free block.
+block_id pool_state::take_another_streams_hole(const request& want) {
+  for (;;) {
+    const auto [made_idle, hole] = order_.collect_a_hole(want.lane, want.size);
+    if (hole != no_block && want.alignment == block_alignment_) {
+      const std::size_t begin = blocks_[hole].offset;
+      return claim(run{hole, blocks_[hole].segment, {begin, begin + want.size}}, want);
+    }
+    if (!made_idle) return no_block;
     if (const block_id id = take_ready(want)) return id;
   }
-  return no_block;
 }
 
 block_id pool_state::take_behind_early_fence(const request& want) {
@@ -61,7 +67,9 @@ block_id pool_state::grow(const request& want, bool exactly) {
   if (!backing_.paged()) {
     blocks_.reserve(3);
     const block_id added = backing_.add_segment(want.size, want.alignment, exactly);
-    return added == no_block ? no_block : blocks_.carve(added, {0, want.size}, want.lane);
+    if (added == no_block) return no_block;
+    order_.assign_if_alone(added, want.lane);
+    return blocks_.carve(added, {0, want.size}, want.lane);
   }
   const auto vacant_place = [&] {
     return best_place(want, patience_before_growth(), shelf::frontier, shelf::vacant);

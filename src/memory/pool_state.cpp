@@ -172,6 +172,10 @@ out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on) {
     advice = "raise the budget, or free some buffers";
   } else if (bytes > traits.largest_allocation) {
     advice = "this device allows " + format_bytes(traits.largest_allocation) + " in one block";
+  } else if (const std::size_t others =
+                 traits.account->capacity() - traits.account->available() - stats_.held_bytes;
+             others != 0 && bytes > free + traits.account->available()) {
+    advice = "other pools hold " + format_bytes(others) + "; " + advice;
   } else if (bytes <= free + std::min(backing_.budget_left(), traits.account->available())) {
     advice = backing_.refused() ? "the driver has less memory than it reports; is it shared?"
                                 : "the free memory lies in pieces between live blocks; allow more";

@@ -66,7 +66,7 @@ class alignas(64) pool_state final : public lender {
   bool take_initial(std::size_t bytes);
 
   block_id find(const request& want, guard& lock);
-  block_id take_from_finished_streams(const request& want);
+  block_id take_another_streams_hole(const request& want);
   block_id take_behind_early_fence(const request& want);
   bool wait_for_backlog(const request& want, guard& lock);
   block_id grow(const request& want, bool exactly = false);

@@ -24,6 +24,12 @@ enum class patience {
   any_fence,     ///< Also those made for it, which may stand behind unrelated work.
 };
 
+struct hole_search {
+  bool made_idle = false;
+  /// If the search gave up early: the best hole that it saw behind an early fence.
+  block_id behind_early_fence = no_block;
+};
+
 /// Knows when each free block may be used again, and by which stream.
 ///
 /// A block that one stream freed lies on that stream's shelf, stamped with the epoch that was open.
@@ -54,7 +60,17 @@ class reuse_order {
     lane& freeing = at(on);
     if (blocks_[id].stamp != 0) [[unlikely]]
       return free_shared(id, on);
+    // Other streams can then choose among all the holes. A lone stream gains nothing by it.
+    if (several_lanes_ && freeing.stream->known_idle()) return blocks_.make_idle(id);
     blocks_.give(id, on, note_free(freeing));
+  }
+
+  /// Hands a new segment to the asker, if the pool has no other stream. Its blocks then lie on the
+  /// same shelf when they are first used as when they are used again, and equal holes are chosen in
+  /// the same order.
+  void assign_if_alone(block_id fresh, lane_id asker) {
+    if (!several_lanes_ && !host_writes_)
+      blocks_.move_to(fresh, asker, note_free(at(asker)), false);
   }
 
   /// Makes sure that the next `add_use` cannot fail.
@@ -65,8 +81,8 @@ class reuse_order {
   /// Starts the slow path of one request. Each stream is then polled once, until it is sealed.
   void begin_request() { ++request_; }
   /// Fences and polls one stream after another that has a hole of `size` bytes, until one turns out
-  /// to be done with some of its blocks. Returns whether one was.
-  bool collect_a_hole(lane_id asker, std::size_t size);
+  /// to be done with some of its blocks, or so many are busy that the rest probably are too.
+  hole_search collect_a_hole(lane_id asker, std::size_t size);
   /// Polls every stream but the asker, and makes idle what they are done with. Fences those that
   /// have freed `worth_a_fence` bytes. Returns whether anybody but the asker had frees pending.
   bool collect(lane_id asker, std::size_t worth_a_fence);
@@ -151,6 +167,7 @@ class reuse_order {
   offset_allocator& blocks_;
   std::vector<slot_entry> by_slot_;
   std::vector<lane> lanes_;
+  bool several_lanes_ = false;
   pool_stats& stats_;
   const device_state& device_;
   bool host_writes_;

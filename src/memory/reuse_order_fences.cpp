@@ -26,8 +26,11 @@ epoch reuse_order::advance(lane& other, epoch seal_through) {
 /// Makes idle the blocks on a lane's shelf that are done. Returns whether there were any.
 bool reuse_order::retire(lane_id id, lane_id asker, epoch completed) {
   lane& other = at(id);
-  const bool all_done = completed >= other.last_free;
-  if (!all_done && completed <= other.retired) return false;
+  if (completed >= other.last_free) {
+    other.last_free = 0;
+    return blocks_.make_all_idle(id, asker);
+  }
+  if (completed <= other.retired) return false;
   scratch_.clear();
   blocks_.list(id, id, scratch_);
   bool any = false;
@@ -37,18 +40,27 @@ bool reuse_order::retire(lane_id id, lane_id asker, epoch completed) {
     any = true;
   }
   other.retired = completed;
-  if (all_done) other.last_free = 0;
+
   return any;
 }
 
-bool reuse_order::collect_a_hole(lane_id asker, std::size_t size) {
+hole_search reuse_order::collect_a_hole(lane_id asker, std::size_t size) {
+  constexpr std::size_t enough_busy_streams = 4;
+  std::size_t busy = 0;
+  block_id best = no_block;
   for (std::size_t left = lanes_.size(); left != 0; --left) {
     const lane_id id = next_victim_;
     next_victim_ = id + 1 < lanes_end() ? id + 1 : shelf::first_owner;
     const block_id hole = id == asker ? no_block : blocks_.best_hole(id, size);
-    if (hole != no_block && retire(id, asker, advance(at(id), blocks_[hole].stamp))) return true;
+    if (hole == no_block) continue;
+    if (retire(id, asker, advance(at(id), blocks_[hole].stamp))) return {.made_idle = true};
+    if (admits(blocks_[hole], asker, patience::early_fences) &&
+        (best == no_block || blocks_[hole].size < blocks_[best].size)) {
+      best = hole;
+    }
+    if (++busy >= enough_busy_streams && best != no_block) return {.behind_early_fence = best};
   }
-  return false;
+  return {};
 }
 
 bool reuse_order::collect(lane_id asker, std::size_t worth_a_fence) {
@@ -99,7 +111,7 @@ bool reuse_order::collect_parked(lane_id asker, std::size_t worth_a_fence) {
     if (waits == 0) {
       blocks_.make_idle(id, asker);
     } else {
-      blocks_.unpark(id, last.lane, last.until, true);
+      blocks_.move_to(id, last.lane, last.until, true);
     }
   }
   return !scratch_.empty();
@@ -129,7 +141,7 @@ void reuse_order::order_after(const run& claimed, lane_id asker) {
     if (blocks_[id].shelf != shelf::parked) return;
     // What is left of the block now needs only this stream, which stands behind all the others.
     drop_uses(blocks_[id].stamp);
-    blocks_.unpark(id, asker, note_free(at(asker)), false);
+    blocks_.move_to(id, asker, note_free(at(asker)), false);
   });
 }
 

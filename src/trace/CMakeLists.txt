@@ -11,6 +11,7 @@ add_library(weir_trace STATIC
   file.cpp
   kineto.cpp
   kineto_events.cpp
+  kineto_parser.cpp
   pickle.cpp
   replay.cpp
   rmm_csv.cpp

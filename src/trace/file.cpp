@@ -33,28 +33,38 @@ unpacked_file::unpacked_file(const std::filesystem::path& file)
   std::error_code not_regular;
   const std::uintmax_t stored = std::filesystem::file_size(file, not_regular);
   if (!not_regular && stored > trace_limits::unpacked_bytes) refuse_size();
-  gzbuffer(source_.get(), 128 * kib);
-  read_more(trace_limits::csv_row_bytes);
+  gzbuffer(source_.get(), 64 * kib);
+  read_up_to(trace_limits::csv_row_bytes + 1);
 }
 
-void unpacked_file::read_rest() {
-  while (!at_end_) {
-    read_more(8 * mib);
-    if (size_ > trace_limits::unpacked_bytes) refuse_size();
-    const z_off_t packed = gzoffset(source_.get());  // negative for a pipe
-    if (size_ > trace_limits::unpacked_freely && packed > 0 &&
-        size_ / trace_limits::expansion > static_cast<std::size_t>(packed)) {
-      throw bad_trace(fmt::format(
-          "unpacks to more than the limit of {} times its size; if it is a real trace, gunzip it",
-          trace_limits::expansion));
-    }
+void unpacked_file::read_up_to(std::size_t bytes) {
+  while (size_ < bytes && !at_end_) {
+    read_piece();
+    check_limits();
   }
 }
 
-void unpacked_file::read_more(std::size_t bytes) {
-  if (size_ + bytes + padding > capacity_) {
+void unpacked_file::drop_front(std::size_t bytes) {
+  size_ -= bytes;
+  std::memmove(bytes_.get(), bytes_.get() + bytes, size_);
+}
+
+void unpacked_file::check_limits() const {
+  if (unpacked_ > trace_limits::unpacked_bytes) refuse_size();
+  if (unpacked_ <= trace_limits::unpacked_freely) return;
+  const z_off_t packed = gzoffset(source_.get());  // negative for a pipe
+  if (packed > 0 && unpacked_ / trace_limits::expansion > static_cast<std::size_t>(packed)) {
+    throw bad_trace(fmt::format(
+        "unpacks to more than the limit of {} times its size; if it is a real trace, gunzip it",
+        trace_limits::expansion));
+  }
+}
+
+void unpacked_file::read_piece() {
+  constexpr std::size_t bytes = 256 * kib;
+  if (size_ + bytes > capacity_) {
     // `realloc` moves the pages of a large block and does not copy them.
-    capacity_ = size_ + std::max(bytes, size_ / 8) + padding;
+    capacity_ = size_ + std::max(bytes, size_ / 8);
     char* const old = bytes_.release();
     char* const grown = static_cast<char*>(std::realloc(old, capacity_));
     bytes_.reset(grown != nullptr ? grown : old);
@@ -68,7 +78,7 @@ void unpacked_file::read_more(std::size_t bytes) {
   if (got < 0) throw bad_trace("the gzip data is corrupt");
   size_ += static_cast<std::size_t>(got);
   at_end_ = static_cast<std::size_t>(got) < bytes;
-  std::memset(bytes_.get() + size_, 0, padding);
+  unpacked_ += static_cast<std::size_t>(got);
 }
 
 }  // namespace weir::detail

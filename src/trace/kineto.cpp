@@ -19,7 +19,7 @@ device_key device_of(const kineto_event& event) {
 }
 
 /// For each accelerator with memory events; for the host if there is none.
-std::map<device_key, std::size_t> count_allocations(const std::vector<kineto_event>& events) {
+std::map<device_key, std::size_t> count_allocations(const std::deque<kineto_event>& events) {
   std::map<device_key, std::size_t> counts;
   for (const kineto_event& event : events) {
     if (!event.failed) counts[device_of(event)] += event.bytes > 0 ? 1 : 0;
@@ -31,8 +31,8 @@ std::map<device_key, std::size_t> count_allocations(const std::vector<kineto_eve
 
 }  // namespace
 
-trace read_kineto(std::string_view json) {
-  std::vector<kineto_event> events = find_kineto_events(json);
+trace read_kineto(unpacked_file& json) {
+  std::deque<kineto_event> events = find_kineto_events(json);
   std::erase_if(events, [](const kineto_event& event) { return event.bytes == 0; });
   const auto counts = count_allocations(events);
   if (counts.empty()) {
@@ -46,8 +46,10 @@ trace read_kineto(std::string_view json) {
       })->first;
   std::erase_if(events, [&](const kineto_event& event) { return device_of(event) != device; });
   // The file is grouped by thread, and many events share a time.
-  std::stable_sort(events.begin(), events.end(),
-                   [](const kineto_event& a, const kineto_event& b) { return a.time < b.time; });
+  const auto earlier = [](const kineto_event& a, const kineto_event& b) { return a.time < b.time; };
+  if (!std::is_sorted(events.begin(), events.end(), earlier)) {
+    std::stable_sort(events.begin(), events.end(), earlier);
+  }
 
   trace_builder builder(trace_format::kineto);
   std::int64_t peak_reserved = 0;
@@ -57,14 +59,14 @@ trace read_kineto(std::string_view json) {
       builder.out_of_memory();
       continue;
     }
-    if (!event.address) {
+    if (!event.has_address) {
       throw bad_trace(
           "the memory events have no addresses, so frees cannot be paired with allocations; "
           "record the profile with a newer PyTorch");
     }
-    if (!at_start) at_start = add_bytes(event.total_allocated.value_or(event.bytes), -event.bytes);
-    peak_reserved = std::max(peak_reserved, event.total_reserved.value_or(0));
-    const auto address = static_cast<std::uint64_t>(*event.address);
+    if (!at_start) at_start = add_bytes(event.total_allocated, -event.bytes);
+    peak_reserved = std::max(peak_reserved, event.total_reserved);
+    const auto address = static_cast<std::uint64_t>(event.address);
     if (event.bytes > 0) {
       builder.allocate(address, event.bytes);
     } else {

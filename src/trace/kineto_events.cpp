@@ -1,227 +1,82 @@
+// Reads a profile of any size in little memory, with a parser that takes only whole documents.
+//
+// The text is cut at what looks like the end of an event, and closed with the brackets that would
+// end the file there. If that parses, the cut was right. If it does not, the cut was inside a
+// string or an event, or the file is bad: twice as much text is tried, until the end of the file
+// decides.
+
 #include "trace/kineto_events.hpp"
 
-#include <simdjson.h>
-
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
 
-#include <fmt/core.h>
-
-#include "trace/file.hpp"
-#include "trace/limits.hpp"
+#include "core/sizes.hpp"
+#include "trace/kineto_parser.hpp"
 #include "trace/trace.hpp"
 
 namespace weir::detail {
 namespace {
 
-namespace json = simdjson::ondemand;
+/// With the parser's index of it, this much text stays in the processor's cache.
+constexpr std::size_t window_bytes = 256 * kib;
+constexpr std::string_view spaces = " \t\r\n";
+constexpr std::size_t nowhere = std::string_view::npos;
 
-static_assert(unpacked_file::padding >= simdjson::SIMDJSON_PADDING);
-
-enum argument { device_type, device_id, bytes, address, total_allocated, total_reserved };
-constexpr std::array<std::string_view, 6> argument_names{
-    "Device Type", "Device Id", "Bytes", "Addr", "Total Allocated", "Total Reserved"};
-
-/// An event's members as they stand in the file. Its name may come last, so only then are they
-/// read.
-struct raw_event {
-  std::string_view name;
-  std::string_view time;
-  std::array<std::string_view, argument_names.size()> arguments;
-};
-
-std::string_view trimmed(std::string_view token) {
-  return token.substr(0, token.find_last_not_of(" \t\r\n") + 1);
+/// The position of the last comma that stands between `}` and `{`.
+std::size_t last_cut(std::string_view text) {
+  for (std::size_t at = text.rfind(','); at != nowhere && at != 0; at = text.rfind(',', at - 1)) {
+    const std::size_t before = text.find_last_not_of(spaces, at - 1);
+    const std::size_t after = text.find_first_not_of(spaces, at + 1);
+    if (before != nowhere && after != nowhere && text[before] == '}' && text[after] == '{')
+      return at;
+  }
+  return nowhere;
 }
-
-template <class Number>
-bool parse(std::string_view text, Number& into) {
-  const char* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, into);
-  return parsed.ec == std::errc{} && parsed.ptr == end;
-}
-
-class event_finder {
- public:
-  explicit event_finder(std::string_view text) : text_(text) {}
-
-  std::vector<kineto_event> run() {
-    if (const auto code = index(text_).get(document_)) refuse_text(code);
-    try {
-      read_root();
-    } catch (const simdjson::simdjson_error& failure) {
-      const char* at = nullptr;
-      if (failure.error() == simdjson::INCOMPLETE_ARRAY_OR_OBJECT ||
-          document_.current_location().get(at) != simdjson::SUCCESS) {
-        refuse_cut_short();
-      }
-      refuse(at, "the JSON is malformed: a comma, colon, key or bracket is missing or misplaced");
-    }
-    if (const char* at = nullptr; document_.current_location().get(at) == simdjson::SUCCESS) {
-      refuse(at, "more follows the end of the JSON");
-    }
-    return std::move(found_);
-  }
-
- private:
-  simdjson::simdjson_result<json::document> index(std::string_view part) {
-    return parser_.iterate(part.data(), part.size(), part.size() + unpacked_file::padding);
-  }
-
-  [[noreturn]] void refuse(const char* at, std::string_view reason) const {
-    throw bad_trace(fmt::format("line {}: {}", 1 + std::count(text_.data(), at, '\n'), reason));
-  }
-
-  [[noreturn]] void refuse_cut_short() const {
-    refuse(text_.data() + trimmed(text_).size(), "the JSON is cut short, or does not end properly");
-  }
-
-  /// The first pass does not say where it failed. No string spans lines, so try them one by one.
-  [[noreturn]] void refuse_text(simdjson::error_code whole) {
-    if (whole == simdjson::MEMALLOC) throw std::bad_alloc();
-    for (std::string_view rest = text_; rest.find('\n') != std::string_view::npos;) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      refuse_line(line, index(line).error());
-      rest.remove_prefix(line.size() + 1);
-    }
-    if (whole != simdjson::UNCLOSED_STRING) refuse_line(text_.substr(text_.size()), whole);
-    refuse_cut_short();
-  }
-
-  void refuse_line(std::string_view line, simdjson::error_code code) const {
-    if (code == simdjson::UTF8_ERROR) refuse(line.data(), "the JSON is not valid UTF-8");
-    if (code == simdjson::UNESCAPED_CHARS)
-      refuse(line.data(), "a JSON string has a control character");
-    if (code == simdjson::UNCLOSED_STRING) refuse(line.data(), "a JSON string is not closed");
-  }
-
-  void read_root() {
-    if (document_.type() == json::json_type::array) return read_events(document_.get_array(), 1);
-    bool has_events = false;
-    for (json::field member : document_.get_object()) {
-      if (member.key() == "traceEvents" && member.value().type() == json::json_type::array) {
-        has_events = true;
-        read_events(member.value().get_array(), 2);
-      } else {
-        skip(member.value(), 1);
-      }
-    }
-    if (!has_events) refuse(text_.data(), R"(JSON, but not a profile with a "traceEvents" list)");
-  }
-
-  void read_events(json::array events, std::size_t depth) {
-    for (json::value event : events) {
-      if (event.type() == json::json_type::object) {
-        read_event(event.get_object(), depth + 1);
-      } else {
-        skip(event, depth);
-      }
-    }
-  }
-
-  void read_event(json::object event, std::size_t depth) {
-    raw_event raw;
-    for (json::field member : event) {
-      const json::raw_json_string key = member.key();
-      json::value value = member.value();
-      if (key == "args" && (raw.name.empty() || is_wanted(raw.name)) &&
-          value.type() == json::json_type::object) {
-        read_arguments(value.get_object(), raw, depth + 1);
-        continue;
-      }
-      if (key == "name") raw.name = value.raw_json_token();
-      if (key == "ts") raw.time = value.raw_json_token();
-      skip(value, depth);
-    }
-    if (is_wanted(raw.name)) found_.push_back(interpret(raw));
-  }
-
-  void read_arguments(json::object arguments, raw_event& raw, std::size_t depth) {
-    for (json::field member : arguments) {
-      for (std::size_t i = 0; i < argument_names.size(); ++i) {
-        if (member.key() == argument_names[i]) raw.arguments[i] = member.value().raw_json_token();
-      }
-      skip(member.value(), depth);
-    }
-  }
-
-  /// Checks the structure of a value that lies inside `depth` containers. Scalars are not parsed.
-  void skip(json::value value, std::size_t depth) {  // NOLINT(misc-no-recursion): depth is limited
-    const std::string_view token = value.raw_json_token();
-    const char first = *token.data();
-    if (first == ',' || first == ':' || first == ']' || first == '}') {
-      throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
-    }
-    if (first == '\0') refuse_cut_short();
-    if (first != '{' && first != '[') return;
-    if (depth >= trace_limits::nesting) {
-      refuse(token.data(), fmt::format("the JSON is nested deeper than the limit of {}", depth));
-    }
-    if (first == '[') {
-      for (json::value item : value.get_array()) skip(item, depth + 1);
-    } else {
-      for (json::field member : value.get_object()) skip(member.value(), depth + 1);
-    }
-  }
-
-  static bool is_failure(std::string_view name) { return name.starts_with(R"("[OutOfMemory]")"); }
-  static bool is_wanted(std::string_view name) {
-    return name.starts_with(R"("[memory]")") || is_failure(name);
-  }
-
-  [[nodiscard]] std::optional<std::int64_t> integer(const raw_event& raw, argument which) const {
-    const std::string_view token = trimmed(raw.arguments[which]);
-    if (token.empty()) return std::nullopt;
-    if (std::int64_t value = 0; parse(token, value) && value != INT64_MIN) return value;
-    if (std::uint64_t value = 0; which == address && parse(token, value)) return value;
-    refuse(token.data(), fmt::format(R"("{}" is not a 64-bit integer)", argument_names[which]));
-  }
-
-  [[nodiscard]] std::int64_t required(const raw_event& raw, argument which) const {
-    if (const auto value = integer(raw, which)) return *value;
-    refuse(raw.name.data(), fmt::format(R"(a memory event has no "{}")", argument_names[which]));
-  }
-
-  [[nodiscard]] std::pair<std::int64_t, double> time(const raw_event& raw) const {
-    std::string_view token = trimmed(raw.time);
-    if (token.starts_with('"')) token = token.substr(1, token.size() - 2);
-    const std::size_t point = std::min(token.find('.'), token.size());
-    std::int64_t whole = 0;
-    double rest = 0;
-    if (token.find_first_of("eE-") == std::string_view::npos &&
-        parse(token.substr(0, point), whole) &&
-        (point == token.size() || parse(token.substr(point), rest))) {
-      return {whole, rest};
-    }
-    if (double all = 0; parse(token, all) && std::abs(all) < 1e18) {
-      return {static_cast<std::int64_t>(std::floor(all)), all - std::floor(all)};
-    }
-    refuse(raw.name.data(), R"(a memory event has no time in "ts")");
-  }
-
-  [[nodiscard]] kineto_event interpret(const raw_event& raw) const {
-    return {time(raw),
-            is_failure(raw.name),
-            required(raw, device_type),
-            required(raw, device_id),
-            required(raw, bytes),
-            integer(raw, address),
-            integer(raw, total_allocated),
-            integer(raw, total_reserved)};
-  }
-
-  std::string_view text_;
-  json::parser parser_;
-  json::document document_;
-  std::vector<kineto_event> found_;
-};
 
 }  // namespace
 
-std::vector<kineto_event> find_kineto_events(std::string_view json) {
-  return event_finder(json).run();
+std::deque<kineto_event> find_kineto_events(unpacked_file& json) {
+  const bool bare_list = json.contents()[json.contents().find_first_not_of(spaces)] == '[';
+  std::deque<kineto_event> events;
+  simdjson::ondemand::parser parser;
+  std::string document;
+  std::string_view opening;
+  std::size_t line = 1;
+
+  const auto parse = [&](std::string_view text, std::string_view closing) {
+    document.reserve(opening.size() + text.size() + closing.size() + simdjson::SIMDJSON_PADDING);
+    document.assign(opening).append(text).append(closing);
+    return parse_kineto_events(parser, document, line, events);
+  };
+  const auto parses_up_to = [&](std::size_t cut) {
+    const std::size_t known = events.size();
+    try {
+      if (parse(json.contents().substr(0, cut), bare_list ? "]" : "]}") && cut != nowhere)
+        return true;
+    } catch (const too_deep&) {
+      throw;
+    } catch (const bad_trace&) {
+      // Only the last attempt can tell whose fault that is.
+    }
+    events.resize(known);
+    return false;
+  };
+
+  for (std::size_t wanted = window_bytes;;) {
+    json.read_up_to(wanted);
+    if (json.at_end()) break;
+    const std::string_view text = json.contents();
+    const std::size_t cut = last_cut(text);
+    if (!parses_up_to(cut)) {
+      wanted = 2 * text.size();
+      continue;
+    }
+    line += static_cast<std::size_t>(std::count(text.data(), text.data() + cut, '\n'));
+    json.drop_front(cut + 1);
+    opening = bare_list ? "[" : R"({"traceEvents":[)";
+    wanted = window_bytes;
+  }
+  parse(json.contents(), "");
+  return events;
 }
 
 }  // namespace weir::detail

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string_view>
+#include <deque>
 #include <utility>
-#include <vector>
+
+#include "trace/file.hpp"
 
 namespace weir::detail {
 
@@ -13,17 +12,18 @@ namespace weir::detail {
 struct kineto_event {
   /// Whole microseconds and the rest, since one `double` cannot hold both.
   std::pair<std::int64_t, double> time;
-  bool failed = false;
-  std::int64_t device_type = 0;
-  std::int64_t device_id = 0;
   std::int64_t bytes = 0;
-  std::optional<std::int64_t> address;
-  std::optional<std::int64_t> total_allocated;
-  std::optional<std::int64_t> total_reserved;
+  std::int64_t address = 0;
+  std::int64_t total_allocated = 0;  ///< `bytes`, if the event does not say.
+  std::int64_t total_reserved = 0;
+  std::int16_t device_type = 0;
+  std::int16_t device_id = 0;
+  bool failed = false;
+  bool has_address = false;
 };
 
-/// Picks them out of a Chrome trace, in file order. Throws `bad_trace` with the line.
-/// `json` is followed by `unpacked_file::padding` zero bytes.
-std::vector<kineto_event> find_kineto_events(std::string_view json);
+/// Picks them out of a Chrome trace, in file order, holding only a little of the file at a time.
+/// Throws `bad_trace` with the line.
+std::deque<kineto_event> find_kineto_events(unpacked_file& json);
 
 }  // namespace weir::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include <weir/pool.hpp>
@@ -28,7 +29,13 @@ class player {
 
   template <class Observer = unobserved>
   void play(Observer&& observer = {}) {
-    for (const operation& step : recorded_.operations) {
+    play_part(recorded_.operations, observer);
+  }
+
+  /// Plays the trace's next operations.
+  template <class Observer = unobserved>
+  void play_part(std::span<const operation> steps, Observer&& observer = {}) {
+    for (const operation& step : steps) {
       buffer& block = blocks_[step.slot];
       const stream& on = streams_[step.stream];
       if (!step.frees) {

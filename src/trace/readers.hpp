@@ -8,10 +8,10 @@
 namespace weir::detail {
 
 class csv_table;
+class unpacked_file;
 
 trace read_torch_snapshot(std::string_view pickle);
-/// `json` is followed by `unpacked_file::padding` zero bytes.
-trace read_kineto(std::string_view json);
+trace read_kineto(unpacked_file& json);
 
 bool is_static_csv(const csv_table& table);
 trace read_static_csv(csv_table& table);

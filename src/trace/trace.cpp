@@ -16,10 +16,7 @@ struct detected {
   char separator = ',';
 };
 
-std::string_view without_byte_order_mark(std::string_view text) {
-  constexpr std::string_view mark = "\xEF\xBB\xBF";
-  return text.starts_with(mark) ? text.substr(mark.size()) : text;
-}
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 [[noreturn]] void refuse_foreign(std::string_view start) {
   constexpr std::array<std::array<std::string_view, 2>, 4> known{{
@@ -36,9 +33,9 @@ std::string_view without_byte_order_mark(std::string_view text) {
       "log (Action,Pointer,Size,Stream) or of a static problem (id,lower,upper,size)");
 }
 
-detected detect(std::string_view start) {
-  if (start.starts_with('\x80')) return {trace_format::torch_snapshot};
-  const std::string_view text = without_byte_order_mark(start);
+detected detect(std::string_view text) {
+  if (text.starts_with('\x80')) return {trace_format::torch_snapshot};
+
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) throw bad_trace("the file is empty");
   if (text[first] == '{' || text[first] == '[') return {trace_format::kineto};
@@ -60,12 +57,12 @@ std::string_view name_of(trace_format format) {
 
 trace read_trace(const std::filesystem::path& file) {
   unpacked_file input(file);
+  if (input.contents().starts_with(byte_order_mark)) input.drop_front(byte_order_mark.size());
   const auto [format, separator] = detect(input.contents());
+  if (format == trace_format::kineto) return read_kineto(input);
   input.read_rest();
   if (format == trace_format::torch_snapshot) return read_torch_snapshot(input.contents());
-  const std::string_view text = without_byte_order_mark(input.contents());
-  if (format == trace_format::kineto) return read_kineto(text);
-  csv_table table(text, separator);
+  csv_table table(input.contents(), separator);
   return format == trace_format::rmm_csv ? read_rmm_csv(table) : read_static_csv(table);
 }
 

@@ -29,7 +29,9 @@ std::byte* address(const location& place) {
 cpu_stream::cpu_stream(std::shared_ptr<device_state> device, stream_options options,
                        cpu::executor submit)
     : stream_state(std::move(device), {options.eager_fences, submit != nullptr}),
-      submit_(std::move(submit)) {}
+      submit_(std::move(submit)) {
+  if (!submit_) busy_ = &queue_->busy();
+}
 
 void cpu_stream::launch(std::unique_ptr<task> work) {
   if (submit_) {

@@ -33,6 +33,7 @@ class work_queue {
   bool mark(epoch ending);
   /// Destroys `object` after the jobs so far, and before a later mark is passed.
   void keep(const std::shared_ptr<void>& object);
+  [[nodiscard]] const std::atomic<bool>& busy() const { return busy_; }
   [[nodiscard]] epoch passed() const { return passed_; }
   void wait_until_passed(epoch marked);
   /// The first exception since the last call, if any.
