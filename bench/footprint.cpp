@@ -1,0 +1,161 @@
+// What the pool holds, and how often it calls the driver. None of this depends on timing.
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include <weir/sim.hpp>
+
+#include "core/sizes.hpp"
+#include "scoreboard.hpp"
+#include "trace/player.hpp"
+#include "vma.hpp"
+#include "workloads.hpp"
+
+namespace weir::bench {
+namespace {
+
+using detail::mib;
+
+double over_live(std::size_t bytes, const trace& calls) {
+  return static_cast<double>(bytes) / static_cast<double>(calls.peak_live_bytes);
+}
+
+/// Puts work on the stream for every block. On `sim`, that work never ends unless the pool waits.
+struct busy_streams {
+  static void allocated(const detail::operation&, span block, const stream& on) {
+    on.fill(block, 1);
+  }
+  static void freeing(const detail::operation&, span, const stream&) {}
+};
+
+pool_stats played(const trace& calls, const device& on, const pool_options& options = {}) {
+  pool memory(on, options);
+  detail::player(calls, memory, make_streams(on, calls.queues)).play();
+  return memory.stats();
+}
+
+template <class Held>
+std::vector<double> held_over_live(const real_traces& traces, Held held) {
+  std::vector<double> ratios;
+  for (const real_trace& each : traces) ratios.push_back(over_live(held(each.calls), each.calls));
+  return ratios;
+}
+
+std::string worst_of(const std::vector<double>& ratios) {
+  return fmt::format("worst {:.3f}", worst(ratios));
+}
+
+void measure_growing(const real_traces& traces, const std::string& name) {
+  const device on = open(name);
+  const auto ratios =
+      held_over_live(traces, [&](auto& calls) { return played(calls, on).peak_held_bytes; });
+  print_at_most("growing on " + name + ", median", median(ratios), 1.03);
+  print_at_most("growing on " + name + ", worst", worst(ratios), 1.2);
+
+  double failures = 0;
+  std::size_t driver_frees = 0;
+  for (const real_trace& each : traces) {
+    try {
+      const std::size_t budget = each.calls.peak_live_bytes / 100 * 103;
+      driver_frees += played(each.calls, on, {.budget = budget}).driver_frees;
+    } catch (const out_of_memory&) {
+      ++failures;
+    }
+  }
+  print_at_most("traces that fail on " + name + " in a budget of 1.03", failures, 0,
+                fmt::format("{} driver frees in all", driver_frees));
+}
+
+/// The whole trace on one stream after another, with nothing to order them and none ever done.
+std::size_t held_in_turns(const trace& calls) {
+  const device on = open("sim");
+  pool memory(on);
+  const std::vector<stream> streams = make_streams(on, 4);
+  for (std::size_t turn = 0; turn < 12; ++turn) {
+    detail::player player(calls, memory, {streams[turn % 4]});
+    player.play(busy_streams{});
+    player.free_the_rest();
+  }
+  return memory.stats().peak_held_bytes;
+}
+
+void measure_dealt(const real_traces& traces) {
+  std::vector<double> fences;
+  const auto ratios = held_over_live(traces, [&](const trace& one_stream) {
+    const trace calls = dealt(one_stream, 4);
+    const device on = open("sim");
+    pool memory(on);
+    detail::player(calls, memory, make_streams(on, 4)).play(busy_streams{});
+    fences.push_back(static_cast<double>(memory.stats().fences) / static_cast<double>(calls.frees));
+    return memory.stats().peak_held_bytes;
+  });
+  print_at_most("taking turns at each allocation, median", median(ratios), 1.2,
+                fmt::format("{}; {:.2f} fences for each free", worst_of(ratios), median(fences)));
+}
+
+void measure_pinned_loop() {
+  const device on = open("sim");
+  const stream copies = on.make_stream();
+  pool staging(on, {.kind = memory::pinned});
+  const auto held_after = [&](int rounds) {
+    for (int i = 0; i < rounds; ++i) sim::launch(copies, {staging.allocate(mib, copies)}, {});
+    return staging.stats().peak_held_bytes;
+  };
+  const std::size_t early = held_after(100);
+  const std::size_t late = held_after(9'900);
+  print_at_most("pinned loop of 1 MiB: round 10,000 over round 100",
+                static_cast<double>(late) / static_cast<double>(early), 1,
+                detail::format_bytes(late));
+}
+
+void measure_frames(const real_traces& traces, const std::string& name, const device& on) {
+  double allocations = 0;
+  double fences = 0;
+  for (const real_trace& each : traces) {
+    pool memory(on);
+    detail::player player(each.calls, memory, {on.make_stream()});
+    std::size_t after_first = 0;
+    for (int frame = 0; frame < 4; ++frame) {
+      player.play();
+      player.free_the_rest();
+      player.synchronize();
+      if (frame == 0) after_first = memory.stats().driver_allocations;
+    }
+    allocations += static_cast<double>(memory.stats().driver_allocations - after_first);
+    fences += static_cast<double>(memory.stats().fences);
+  }
+  print_at_most("allocations after the first frame, " + name, allocations, 0);
+  print_at_most("fences on one stream, " + name, fences, 0);
+}
+
+}  // namespace
+
+void measure_footprint(const real_traces& traces) {
+  print_heading("Peak held over peak live");
+  if (traces.empty()) return print_skipped("no traces");
+  measure_growing(traces, "cpu");
+  measure_growing(traces, "sim");
+  const auto peer = held_over_live(traces, vma_peak_bytes);
+  print_figure("VMA in one range, median", median(peer), worst_of(peer));
+  const device segmented = sim::make_device({.page_bytes = 0});
+  const auto ratios =
+      held_over_live(traces, [&](auto& calls) { return played(calls, segmented).peak_held_bytes; });
+  print_at_most("segments, as on OpenCL, median", median(ratios), 1.1, worst_of(ratios));
+
+  print_heading("Driver calls when each trace is a frame that repeats, over all traces");
+  measure_frames(traces, "on cpu", open("cpu"));
+  measure_frames(traces, "with segments", segmented);
+}
+
+void measure_streams(const real_traces& traces) {
+  print_heading("Peak held over peak live on four streams that never finish, with no budget");
+  measure_pinned_loop();
+  if (traces.empty()) return print_skipped("no traces");
+  const auto ratios = held_over_live(traces, held_in_turns);
+  print_at_most("taking turns at the whole trace, median", median(ratios), 1.2);
+  print_at_most("taking turns at the whole trace, worst", worst(ratios), 1.2);
+  measure_dealt(traces);
+}
+
+}  // namespace weir::bench

@@ -1,0 +1,63 @@
+#include "scoreboard.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include <fmt/core.h>
+
+namespace weir::bench {
+namespace {
+
+void print_row(std::string_view what, double figure, std::string_view verdict,
+               std::string_view detail) {
+  fmt::print("  {:<52}{:>8.4g}  {:<16}{}\n", what, figure, verdict, detail);
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double worst(const std::vector<double>& values) {
+  return *std::max_element(values.begin(), values.end());
+}
+
+std::vector<double> alternate(const std::vector<trial>& trials, int rounds) {
+  std::vector<std::vector<double>> samples(trials.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      trials[i]();
+      samples[i].push_back(trials[i]());
+    }
+  }
+  std::vector<double> medians(trials.size());
+  std::transform(samples.begin(), samples.end(), medians.begin(), median);
+  return medians;
+}
+
+void print_heading(std::string_view title) {
+  fmt::print("\n{}\n", title);
+}
+
+void print_figure(std::string_view what, double figure, std::string_view detail) {
+  print_row(what, figure, "", detail);
+}
+
+void print_at_most(std::string_view what, double figure, double target, std::string_view detail) {
+  print_row(what, figure, fmt::format("<= {} {}", target, figure <= target ? "met" : "MISSED"),
+            detail);
+}
+
+void print_at_least(std::string_view what, double figure, double target, std::string_view detail) {
+  print_row(what, figure, fmt::format(">= {} {}", target, figure >= target ? "met" : "MISSED"),
+            detail);
+}
+
+void print_skipped(std::string_view reason) {
+  fmt::print("  skipped: {}\n", reason);
+}
+
+}  // namespace weir::bench

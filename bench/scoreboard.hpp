@@ -1,0 +1,38 @@
+// Timing and printing. Most figures are ratios, so the rivals are timed in alternation and meet the
+// same noise.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weir::bench {
+
+double median(std::vector<double> values);
+double worst(const std::vector<double>& values);
+
+template <class Work>
+double seconds_of(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Does its work once, and gives what that measured.
+using trial = std::function<double()>;
+
+/// Runs each trial in turn, `rounds` times. In each turn it runs twice and the first, which warms
+/// the caches, is dropped. Gives each trial's median.
+std::vector<double> alternate(const std::vector<trial>& trials, int rounds);
+
+void print_heading(std::string_view title);
+void print_figure(std::string_view what, double figure, std::string_view detail = "");
+void print_at_most(std::string_view what, double figure, double target,
+                   std::string_view detail = "");
+void print_at_least(std::string_view what, double figure, double target,
+                    std::string_view detail = "");
+void print_skipped(std::string_view reason);
+
+}  // namespace weir::bench

@@ -1,0 +1,147 @@
+// The time of one operation through the public pool on `cpu`, warm.
+
+#include <algorithm>
+#include <future>
+#include <memory>
+
+#include <fmt/core.h>
+
+#include "scoreboard.hpp"
+#include "trace/player.hpp"
+#include "vma.hpp"
+#include "workloads.hpp"
+
+namespace weir::bench {
+namespace {
+
+/// The blocks that `background` leaves stay live throughout.
+trial weir_trial(const trace& calls, std::size_t untimed = 0, const trace* background = nullptr) {
+  static const trace none;
+  struct rig {
+    rig(const trace& calls, const trace& background)
+        : streams(make_streams(cpu, calls.queues)),
+          bystanders(background, memory, streams),
+          player(calls, memory, streams) {
+      bystanders.play();
+    }
+    device cpu = open("cpu");
+    pool memory{cpu};
+    std::vector<stream> streams;
+    detail::player bystanders;
+    detail::player player;
+  };
+  return [untimed, steps = std::span(calls.operations),
+          made = std::make_shared<rig>(calls, background != nullptr ? *background : none)] {
+    made->player.play_part(steps.first(untimed));
+    const double seconds = seconds_of([&] { made->player.play_part(steps.subspan(untimed)); });
+    made->player.free_the_rest();
+    return seconds * 1e9 / static_cast<double>(steps.size() - untimed);
+  };
+}
+
+struct duel {
+  double weir_ns;
+  double vma_ns;  // with its fastest strategy
+};
+
+duel beside_vma(const trace& calls, std::size_t untimed, int rounds) {
+  std::vector<trial> trials = vma_trials(calls, untimed);
+  trials.push_back(weir_trial(calls, untimed));
+  const std::vector<double> ns = alternate(trials, rounds);
+  return {ns.back(), *std::min_element(ns.begin(), ns.end() - 1)};
+}
+
+/// Makes its pool anew each time, since two pools for the largest trace do not fit in RAM together.
+trial lone_trial(const trace& calls, std::size_t untimed = 0, const trace* background = nullptr) {
+  return [=, &calls] { return alternate({weir_trial(calls, untimed, background)}, 7).front(); };
+}
+
+/// The nanoseconds for an operation on 1 stream and on 64.
+std::vector<double> on_1_and_64_streams(const trace& calls, std::size_t untimed, int rounds) {
+  const trace spread = dealt(calls, 64);
+  return alternate({lone_trial(calls, untimed), lone_trial(spread, untimed)}, rounds);
+}
+
+/// As on a GPU, the streams are behind the host: here, none gets past its first task.
+trial stalled_trial(const trace& calls) {
+  return [&calls] {
+    const device cpu = open("cpu");
+    pool memory(cpu);
+    const std::vector<stream> streams = make_streams(cpu, calls.queues);
+    std::promise<void> gate;
+    const std::shared_future<void> opened = gate.get_future();
+    for (const stream& each : streams) cpu::launch(each, [opened] { opened.wait(); });
+    detail::player player(calls, memory, streams);
+    const auto pass = [&] {
+      const double seconds = seconds_of([&] { player.play(); });
+      player.free_the_rest();
+      return seconds * 1e9 / static_cast<double>(calls.operations.size());
+    };
+    const double ns = alternate({pass}, 3).front();
+    gate.set_value();
+    player.synchronize();
+    return ns;
+  };
+}
+
+void measure_stalled(const real_traces& traces, std::size_t streams) {
+  std::vector<double> ns;
+  for (const real_trace& each : traces) ns.push_back(stalled_trial(dealt(each.calls, streams))());
+  print_figure(fmt::format("ns on {} stalled streams, traces dealt, median", streams), median(ns),
+               fmt::format("worst {:.0f}", worst(ns)));
+}
+
+}  // namespace
+
+void measure_speed(const real_traces& traces) {
+  print_heading("Time for each operation on cpu, over that of VMA's fastest strategy");
+  if (traces.empty()) return print_skipped("no traces");
+  std::vector<double> ratios;
+  std::vector<double> own;
+  std::vector<double> peer;
+  for (const real_trace& each : traces) {
+    const auto [weir_ns, vma_ns] = beside_vma(each.calls, 0, 201);
+    ratios.push_back(weir_ns / vma_ns);
+    own.push_back(weir_ns);
+    peer.push_back(vma_ns);
+    print_figure(each.name.substr(0, 51), ratios.back(),
+                 fmt::format("{:.1f} ns, VMA {:.1f} ns", weir_ns, vma_ns));
+  }
+  print_at_most(fmt::format("median of {} traces", traces.size()), median(ratios), 1.25,
+                fmt::format("{:.1f} ns, VMA {:.1f} ns", median(own), median(peer)));
+  print_at_most("worst", worst(ratios), 1.6);
+}
+
+void measure_scaling(const real_traces& traces) {
+  print_heading("Growth of that time");
+  constexpr std::size_t steps = 300'000;
+  const trace small = churn(1'000, steps);
+  const duel few = beside_vma(small, 1'000, 9);
+  const duel many = beside_vma(churn(100'000, steps), 100'000, 9);
+  print_at_most("1,000 to 100,000 live blocks, random churn", many.weir_ns / few.weir_ns, 3,
+                fmt::format("{:.0f} to {:.0f} ns, VMA {:.0f} to {:.0f} ns", few.weir_ns,
+                            many.weir_ns, few.vma_ns, many.vma_ns));
+  const std::vector<double> ns = on_1_and_64_streams(small, 1'000, 3);
+  print_at_most("1 to 64 streams, random churn", ns[1] / ns[0], 2,
+                fmt::format("{:.0f} to {:.0f} ns", ns[0], ns[1]));
+
+  if (traces.empty()) return print_skipped("no traces");
+  const trace thousand = churn(1'000, 1'000);
+  const trace hundred_thousand = churn(100'000, 100'000);
+  std::vector<double> crowded;
+  std::vector<double> ratios;
+  for (const real_trace& each : traces) {
+    const std::vector<double> among = alternate(
+        {lone_trial(each.calls, 0, &thousand), lone_trial(each.calls, 0, &hundred_thousand)}, 5);
+    crowded.push_back(among[1] / among[0]);
+    const std::vector<double> both = on_1_and_64_streams(each.calls, 0, 9);
+    ratios.push_back(both[1] / both[0]);
+  }
+  print_at_most("1,000 to 100,000 live blocks around traces, median", median(crowded), 3,
+                fmt::format("worst {:.2f}", worst(crowded)));
+  print_at_most("1 to 64 streams, traces dealt round them, median", median(ratios), 2,
+                fmt::format("worst {:.2f}", worst(ratios)));
+  for (const std::size_t streams : {1, 4, 64}) measure_stalled(traces, streams);
+}
+
+}  // namespace weir::bench

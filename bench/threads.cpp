@@ -1,0 +1,89 @@
+// Two threads on one pool, each with a stream of its own.
+
+#include <barrier>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "scoreboard.hpp"
+#include "trace/player.hpp"
+#include "workloads.hpp"
+
+namespace weir::bench {
+namespace {
+
+/// A chain of arithmetic that touches no memory.
+struct own_work {
+  std::uint64_t rounds = 0;
+
+  void operator()() const {
+    std::uint64_t state = 1;
+    for (std::uint64_t i = 0; i < rounds; ++i) {
+      state = state * 0x9e3779b97f4a7c15 + 1;
+      asm volatile("" : "+r"(state));
+    }
+  }
+  void allocated(const detail::operation&, span, const stream&) const { (*this)(); }
+  void freeing(const detail::operation&, span, const stream&) const { (*this)(); }
+};
+
+own_work one_microsecond() {
+  constexpr own_work probe{2'000'000};
+  const double seconds = alternate({[&] { return seconds_of(probe); }}, 9).front();
+  return {static_cast<std::uint64_t>(static_cast<double>(probe.rounds) / seconds / 1e6)};
+}
+
+/// Gives the operations for each second, over all the threads.
+trial threads_trial(const trace& calls, std::size_t count, own_work work) {
+  const device cpu = open("cpu");
+  return [=, &calls, memory = std::make_shared<pool>(cpu), streams = make_streams(cpu, count)] {
+    const std::size_t passes = 1 + 40'000 / calls.operations.size();
+    std::barrier start(static_cast<std::ptrdiff_t>(count));
+    std::vector<double> seconds(count);
+    std::vector<std::jthread> threads;
+    for (std::size_t i = 0; i < count; ++i) {
+      threads.emplace_back([&, i] {
+        detail::player player(calls, *memory, {streams[i]});
+        start.arrive_and_wait();
+        seconds[i] = seconds_of([&] {
+          for (std::size_t pass = 0; pass < passes; ++pass) {
+            player.play(work);
+            player.free_the_rest();
+          }
+        });
+      });
+    }
+    threads.clear();
+    return static_cast<double>(count * passes * calls.operations.size()) / worst(seconds);
+  };
+}
+
+double speed_up(const trace& calls, own_work work, int rounds) {
+  const auto rates =
+      alternate({threads_trial(calls, 1, work), threads_trial(calls, 2, work)}, rounds);
+  return rates[1] / rates[0];
+}
+
+}  // namespace
+
+void measure_threads(const real_traces& traces) {
+  print_heading("Two threads over one, in operations for each second");
+  const own_work work = one_microsecond();
+  const trace random = churn(1'000, 20'000);
+  print_at_least("1 us of work between calls, random churn", speed_up(random, work, 11), 1.7);
+  print_figure("no work between calls, random churn", speed_up(random, {}, 11));
+
+  std::vector<double> working;
+  std::vector<double> contended;
+  for (const real_trace& each : traces) {
+    if (each.calls.peak_live_bytes > open("cpu").info().memory_bytes / 3) continue;  // two must fit
+    working.push_back(speed_up(each.calls, work, 3));
+    contended.push_back(speed_up(each.calls, {}, 3));
+  }
+  if (working.empty()) return print_skipped("no traces");
+  print_at_least(fmt::format("1 us of work between calls, median of {} traces", working.size()),
+                 median(working), 1.7);
+  print_figure("no work between calls, median", median(contended));
+}
+
+}  // namespace weir::bench

@@ -1,0 +1,18 @@
+// The peer: the virtual allocator of Vulkan Memory Allocator, which has no streams and no lock.
+#pragma once
+
+#include <vector>
+
+#include "scoreboard.hpp"
+#include "workloads.hpp"
+
+namespace weir::bench {
+
+/// One trial for each of its three strategies. Each gives the nanoseconds for an operation, not
+/// counting the first `untimed`.
+std::vector<trial> vma_trials(const trace& calls, std::size_t untimed);
+
+/// The highest offset that its default strategy uses.
+std::size_t vma_peak_bytes(const trace& calls);
+
+}  // namespace weir::bench
