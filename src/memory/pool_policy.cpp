@@ -68,7 +68,7 @@ block_id pool_state::grow(const request& want, bool exactly) {
     blocks_.reserve(3);
     const block_id added = backing_.add_segment(want.size, want.alignment, exactly);
     if (added == no_block) return no_block;
-    order_.assign_if_alone(added, want.lane);
+    if (want.lane != no_lane) order_.assign_if_alone(added, want.lane);
     return blocks_.carve(added, {0, want.size}, want.lane);
   }
   const auto vacant_place = [&] {

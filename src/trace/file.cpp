@@ -34,7 +34,7 @@ unpacked_file::unpacked_file(const std::filesystem::path& file)
   const std::uintmax_t stored = std::filesystem::file_size(file, not_regular);
   if (!not_regular && stored > trace_limits::unpacked_bytes) refuse_size();
   gzbuffer(source_.get(), 64 * kib);
-  read_up_to(trace_limits::csv_row_bytes + 1);
+  read_up_to(trace_limits::csv_row_bytes);
 }
 
 void unpacked_file::read_up_to(std::size_t bytes) {

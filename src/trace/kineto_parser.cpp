@@ -59,7 +59,8 @@ class event_finder {
     } catch (const simdjson::simdjson_error& failure) {
       const char* at = nullptr;
       if (failure.error() == simdjson::INCOMPLETE_ARRAY_OR_OBJECT ||
-          document_.current_location().get(at) != simdjson::SUCCESS) {
+          document_.current_location().get(at) != simdjson::SUCCESS ||
+          at >= text_.data() + text_.size()) {
         refuse_cut_short();
       }
       refuse(at, "the JSON is malformed: a comma, colon, key or bracket is missing or misplaced");

@@ -6,6 +6,7 @@
 
 #include "trace/csv.hpp"
 #include "trace/file.hpp"
+#include "trace/limits.hpp"
 #include "trace/readers.hpp"
 
 namespace weir::detail {
@@ -41,7 +42,7 @@ detected detect(std::string_view text) {
   if (text[first] == '{' || text[first] == '[') return {trace_format::kineto};
   // Spreadsheets separate by semicolons where the comma is the decimal sign.
   for (const char separator : {',', ';', '\t'}) {
-    const csv_table table(text, separator);
+    const csv_table table(text.substr(0, trace_limits::csv_row_bytes), separator);
     if (is_rmm_csv(table)) return {trace_format::rmm_csv, separator};
     if (is_static_csv(table)) return {trace_format::static_csv, separator};
   }
