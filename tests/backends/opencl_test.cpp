@@ -1,0 +1,163 @@
+#include <CL/cl.h>
+
+#include <optional>
+
+#include <weir/opencl.hpp>
+
+#include "support/fixtures.hpp"
+
+namespace weir::test {
+namespace {
+
+/// Has a context of the program's own, adopted.
+struct opencl_backend : testing::Test {
+  void SetUp() override {
+    try {
+      id = opencl::device_id(open("opencl"));
+    } catch (const error& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+    context = clCreateContext(nullptr, 1, &id, nullptr, nullptr, nullptr);
+    gpu = opencl::adopt_context(context, id);
+    clReleaseContext(context);
+  }
+
+  /// Gives up the program's reference, which weir must not need.
+  [[nodiscard]] stream adopt(cl_command_queue queue) const {
+    const stream adopted = opencl::adopt_stream(*gpu, queue);
+    clReleaseCommandQueue(queue);
+    return adopted;
+  }
+
+  static void native_fill(const stream& on, span to, std::uint8_t value) {
+    const opencl::native_span native = opencl::native(to);
+    ASSERT_EQ(clEnqueueFillBuffer(opencl::queue(on), native.buffer, &value, 1, native.offset_bytes,
+                                  to.size(), 0, nullptr, nullptr),
+              CL_SUCCESS);
+  }
+
+  cl_device_id id = nullptr;
+  cl_context context = nullptr;
+  std::optional<device> gpu;
+};
+
+TEST_F(opencl_backend, a_kernel_of_the_program_works_on_a_part_of_a_block) {
+  const char* source =
+      "kernel void count(global uchar* to, ulong offset) {"
+      "  to[offset + get_global_id(0)] = get_global_id(0) + 1; }";
+  cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
+  ASSERT_EQ(clBuildProgram(program, 1, &id, "", nullptr, nullptr), CL_SUCCESS);
+  cl_kernel kernel = clCreateKernel(program, "count", nullptr);
+
+  const stream work = adopt(clCreateCommandQueue(context, id, 0, nullptr));
+  pool memory(*gpu);
+  const buffer neighbour = memory.allocate(1000, work);
+  const buffer data = memory.allocate(6, work);
+  work.fill(data, 0);
+  const opencl::native_span part = opencl::native(span(data).subspan(2, 3));
+  const cl_ulong offset = part.offset_bytes;
+  const std::size_t count = 3;
+  clSetKernelArg(kernel, 0, sizeof(cl_mem), &part.buffer);
+  clSetKernelArg(kernel, 1, sizeof(offset), &offset);
+  ASSERT_EQ(clEnqueueNDRangeKernel(opencl::queue(work), kernel, 1, nullptr, &count, nullptr, 0,
+                                   nullptr, nullptr),
+            CL_SUCCESS);
+  EXPECT_THAT(contents(work, data), testing::ElementsAre(0, 0, 1, 2, 3, 0));
+  clReleaseKernel(kernel);
+  clReleaseProgram(program);
+}
+
+TEST_F(opencl_backend, each_block_has_a_sub_buffer_of_its_size_that_a_repeat_finds_again) {
+  const stream work = gpu->make_stream();
+  pool memory(*gpu);
+  const auto handle_for = [&](std::size_t bytes) {
+    const buffer data = memory.allocate(bytes, work);
+    cl_mem handle = opencl::native(data).buffer;
+    std::size_t size = 0;
+    cl_mem parent = nullptr;
+    clGetMemObjectInfo(handle, CL_MEM_SIZE, sizeof(size), &size, nullptr);
+    clGetMemObjectInfo(handle, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent, nullptr);
+    EXPECT_EQ(size, bytes);
+    EXPECT_NE(parent, nullptr);
+    return handle;
+  };
+  handle_for(5000);
+  cl_mem first = handle_for(1000);
+  clRetainMemObject(first);  // so that an equal handle cannot be a new one
+  EXPECT_EQ(handle_for(1000), first);
+  clReleaseMemObject(first);
+}
+
+TEST_F(opencl_backend, a_free_waits_for_the_programs_own_commands) {
+  const stream a = adopt(clCreateCommandQueue(context, id, 0, nullptr));
+  const stream b = gpu->make_stream();
+  pool memory(*gpu, {.budget = mib});
+  gate held(*gpu, a);
+  native_fill(a, memory.allocate(mib, a), 0xAA);
+  const buffer reused = memory.allocate(mib, b);
+  b.fill(reused, 0xBB);
+  let_run(b);
+  held.open();
+  a.synchronize();
+  EXPECT_THAT(contents(b, reused), Each(0xBB));
+}
+
+TEST_F(opencl_backend, an_out_of_order_queue_does_not_run_past_a_free) {
+  cl_command_queue queue =
+      clCreateCommandQueue(context, id, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, nullptr);
+  if (queue == nullptr) GTEST_SKIP() << "the device has no out-of-order queues";
+  const stream work = adopt(queue);
+  pool memory(*gpu, {.budget = mib, .initial_bytes = mib});
+  cl_event opened = clCreateUserEvent(context, nullptr);
+  buffer data = memory.allocate(mib, work);
+  const std::uint8_t old_value = 0xAA;
+  clEnqueueFillBuffer(queue, opencl::native(data).buffer, &old_value, 1, 0, mib, 1, &opened,
+                      nullptr);
+  data.reset();
+  EXPECT_EQ(memory.stats().fences, 1U);
+  data = memory.allocate(mib, work);
+  native_fill(work, data, 0xBB);
+  let_run(work);
+  clSetUserEventStatus(opened, CL_COMPLETE);
+  EXPECT_THAT(contents(work, data), Each(0xBB));
+  clReleaseEvent(opened);
+}
+
+TEST_F(opencl_backend, adopted_memory_is_used_as_it_is) {
+  const stream work = gpu->make_stream();
+  cl_mem own = clCreateBuffer(context, CL_MEM_READ_WRITE, 4, nullptr, nullptr);
+  const adopted_memory adopted = opencl::adopt_memory(*gpu, own);
+  clReleaseMemObject(own);
+  EXPECT_EQ(opencl::native(adopted).buffer, own);
+  work.fill(adopted, 1);
+  native_fill(work, span(adopted).subspan(1, 2), 2);
+  EXPECT_THAT(contents(work, adopted), testing::ElementsAre(1, 2, 2, 1));
+}
+
+TEST_F(opencl_backend, objects_of_another_context_are_refused) {
+  const device other = open("opencl");
+  const stream theirs = other.make_stream();
+  const buffer data = pool(other).allocate(8, theirs);
+  EXPECT_THROW((void)opencl::adopt_stream(*gpu, opencl::queue(theirs)), invalid_argument);
+  EXPECT_THROW((void)opencl::adopt_memory(*gpu, opencl::native(data).buffer), invalid_argument);
+  EXPECT_THROW((void)opencl::adopt_stream(*gpu, nullptr), invalid_argument);
+  EXPECT_THROW((void)opencl::context(open("cpu")), invalid_argument);
+}
+
+TEST_F(opencl_backend, pinned_memory_has_a_pointer_and_no_handle) {
+  const stream work = gpu->make_stream();
+  const buffer staging = pool(*gpu, {.kind = memory::pinned}).allocate(8, work);
+  EXPECT_NE(span(staging).host_pointer(), nullptr);
+  EXPECT_THAT([&] { work.fill(staging, 0); },
+              ThrowsMessage<invalid_argument>(HasSubstr("host_pointer")));
+}
+
+TEST_F(opencl_backend, a_block_past_the_largest_buffer_is_refused_with_that_limit) {
+  cl_ulong largest = 0;
+  clGetDeviceInfo(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(largest), &largest, nullptr);
+  EXPECT_THAT([&] { (void)pool(*gpu).allocate(largest + 1, gpu->make_stream()); },
+              ThrowsMessage<out_of_memory>(HasSubstr("in one block")));
+}
+
+}  // namespace
+}  // namespace weir::test

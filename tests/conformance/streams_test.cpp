@@ -1,0 +1,129 @@
+#include <numeric>
+#include <thread>
+
+#include "conformance/suite.hpp"
+
+namespace weir::test {
+namespace {
+
+INSTANTIATE_TEST_SUITE_P(on, conformance, testing::ValuesIn(backends),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST_P(conformance, the_device_is_listed) {
+  EXPECT_THAT(list_devices().devices,
+              testing::Contains(testing::Field(&device_info::name, gpu().info().name)));
+  EXPECT_GT(gpu().info().memory_bytes, 0U);
+  EXPECT_FALSE(gpu().info().description.empty());
+}
+
+TEST_P(conformance, copies_take_the_length_of_the_host_span) {
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer data = memory.allocate<std::int32_t>(1000, work);
+  std::vector<std::int32_t> sent(600);
+  std::iota(sent.begin(), sent.end(), 1);
+  work.fill(data, 0xFF);
+  work.upload(data, std::span(std::as_const(sent)));
+  std::vector<std::int32_t> received(601);
+  work.download(std::span(received), data);
+  work.synchronize();
+  sent.push_back(-1);
+  EXPECT_EQ(received, sent);
+}
+
+TEST_P(conformance, a_part_of_a_span_touches_only_its_bytes) {
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer neighbour = memory.allocate(100, work);
+  const buffer data = memory.allocate(9, work);
+  const std::array<std::uint8_t, 2> sent{7, 8};
+  work.fill(data, 1);
+  work.fill(span(data).subspan(1, 3), 2);
+  work.upload(span(data).subspan(3, 6).subspan(2, 4), std::span(sent));
+  EXPECT_THAT(contents(work, data), testing::ElementsAre(1, 2, 2, 2, 1, 7, 8, 1, 1));
+  EXPECT_THAT(contents(work, span(data).subspan(6, 2)), testing::ElementsAre(8, 1));
+}
+
+TEST_P(conformance, a_copy_that_does_not_fit_is_refused_with_both_sizes) {
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer data = memory.allocate(10, work);
+  std::array<char, 11> host{};
+  const auto refused =
+      ThrowsMessage<invalid_argument>(HasSubstr("11 bytes at offset 0 do not fit in a span of 10"));
+  EXPECT_THAT([&] { work.upload(data, std::span(host)); }, refused);
+  EXPECT_THAT([&] { work.download(std::span(host), data); }, refused);
+  EXPECT_THROW((void)span(data).subspan(1, SIZE_MAX), invalid_argument);
+}
+
+TEST_P(conformance, what_belongs_to_another_device_is_refused) {
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  buffer data = memory.allocate(10, work);
+  const stream foreign = open("sim").make_stream();
+  EXPECT_THROW(foreign.fill(data, 0), invalid_argument);
+  EXPECT_THROW(work.wait(foreign.record()), invalid_argument);
+  EXPECT_THROW((void)memory.allocate(10, foreign), invalid_argument);
+  EXPECT_THROW(data.used_on(foreign), invalid_argument);
+  data.reset(foreign);
+  EXPECT_EQ(memory.stats().live_bytes, 0U);
+}
+
+TEST_P(conformance, work_runs_apart_from_the_host) {
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer data = memory.allocate(1, work);
+  std::array<std::uint8_t, 1> host{};
+  gate held(gpu(), work);
+  work.fill(data, 5);
+  work.download(std::span(host), data);
+  const event end = work.record();
+  EXPECT_FALSE(end.done());
+  EXPECT_EQ(host[0], 0);
+  held.open();
+  end.synchronize();
+  EXPECT_TRUE(end.done());
+  EXPECT_EQ(host[0], 5);
+}
+
+TEST_P(conformance, a_held_stream_does_not_hold_another) {
+  const stream a = gpu().make_stream();
+  const stream b = gpu().make_stream();
+  pool memory(gpu());
+  const buffer mine = memory.allocate(kib, a);
+  const buffer theirs = memory.allocate(kib, b);
+  const gate held(gpu(), a);
+  a.fill(mine, 1);
+  b.fill(theirs, 2);
+  EXPECT_THAT(contents(b, theirs), Each(2));
+}
+
+TEST_P(conformance, a_wait_orders_two_streams_after_the_first_is_gone) {
+  std::optional a = gpu().make_stream();
+  const stream b = gpu().make_stream();
+  pool memory(gpu());
+  const buffer data = memory.allocate(kib, b);
+  gate held(gpu(), *a);
+  a->fill(data, 1);
+  const event filled = a->record();
+  a.reset();
+  b.wait(filled);
+  b.wait(event());
+  b.fill(data, 2);
+  let_run(b);
+  held.open();
+  filled.synchronize();
+  EXPECT_THAT(contents(b, data), Each(2));
+}
+
+TEST_P(conformance, commands_work_on_pinned_memory) {
+  const stream work = gpu().make_stream();
+  pool pinned(gpu(), {.kind = memory::pinned});
+  const buffer data = pinned.allocate(kib, work);
+  work.fill(data, 3);
+  EXPECT_THAT(contents(work, data), Each(3));
+  EXPECT_EQ(*static_cast<std::uint8_t*>(span(data).host_pointer()), 3);
+}
+
+}  // namespace
+}  // namespace weir::test

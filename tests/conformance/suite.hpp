@@ -1,0 +1,53 @@
+// One suite for every back end. To add one, name it in `backends`.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "support/fixtures.hpp"
+
+namespace weir::test {
+
+inline constexpr std::array<std::string_view, 4> backends{"cpu", "opencl", "sim", "sim_segments"};
+
+struct exclusion {
+  std::string_view backend;
+  std::string_view test;
+  std::string_view reason;
+};
+
+inline constexpr std::array exclusions{
+    exclusion{"opencl", "commands_work_on_pinned_memory",
+              "a pinned buffer stays mapped, and OpenCL leaves commands on a mapped one undefined"},
+};
+
+class conformance : public testing::TestWithParam<std::string_view> {
+ protected:
+  void SetUp() override {
+    const std::string_view name = testing::UnitTest::GetInstance()->current_test_info()->name();
+    for (const exclusion& each : exclusions) {
+      if (each.backend == GetParam() && name.starts_with(each.test)) GTEST_SKIP() << each.reason;
+    }
+    try {
+      opened_ =
+          GetParam() == "sim_segments" ? sim::make_device({.page_bytes = 0}) : open(GetParam());
+    } catch (const error& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+  }
+
+  void TearDown() override {
+    if (opened_ && opened_->info().name == "sim") {
+      EXPECT_THAT(faults_after_running(*opened_), IsEmpty());
+    }
+  }
+
+  [[nodiscard]] const device& gpu() const { return *opened_; }
+
+ private:
+  std::optional<device> opened_;
+};
+
+}  // namespace weir::test

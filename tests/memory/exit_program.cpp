@@ -1,0 +1,40 @@
+// Leaves a pool, a stream and a live block to static destruction. On `sim`, the driver shuts down
+// before that, and any later call aborts.
+
+#include <cstdlib>
+#include <optional>
+#include <string>
+
+#include <weir/weir.hpp>
+
+#include "backends/sim/device.hpp"
+
+namespace {
+
+weir::buffer oldest;  // destroyed after everything else
+weir::detail::sim_driver* driver = nullptr;
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  thread_local const std::string with_a_destructor(100, 'x');
+  static const weir::device gpu = weir::open(argc > 1 ? argv[1] : "sim");
+  static const weir::stream lazy = gpu.make_stream();
+  static const weir::stream eager = gpu.make_stream({.eager_fences = true});
+  static weir::pool memory(gpu);
+  static weir::pool pinned(gpu, {.kind = weir::memory::pinned});
+  static const weir::buffer staging = pinned.allocate(100, lazy);
+  static weir::buffer shared = memory.allocate(1 << 20, eager);
+  shared.used_on(lazy);
+  oldest = memory.allocate(1 << 20, lazy);
+  lazy.fill(oldest, 1);
+  lazy.fill(memory.allocate(1 << 20, lazy), 2);
+
+  if (weir::detail::is_sim(gpu)) {
+    driver = &weir::detail::driver_of(gpu);
+    std::atexit([] { driver->shut_down(); });
+  }
+  return 0;
+} catch (const std::exception&) {
+  return 1;
+}

@@ -1,0 +1,213 @@
+#include "memory/program.hpp"
+
+#include <set>
+#include <stdexcept>
+
+#include "backends/sim/device.hpp"
+#include "support/fixtures.hpp"
+
+namespace weir::test {
+namespace {
+
+constexpr std::size_t page = 16 * kib;
+constexpr std::size_t budget = 32 * page;
+
+void expect(bool holds, const std::string& promise) {
+  if (!holds) throw std::logic_error(promise);
+}
+
+class runner {
+ public:
+  explicit runner(const program_step& setup)
+      : paged_(setup[0] % 3 != 0),
+        pinned_(setup[0] % 5 == 0),
+        budgeted_(setup[1] % 4 != 0),
+        gpu_(sim::make_device({.memory_bytes = setup[2] % 2 == 0 ? budget * 3 / 2 : gib,
+                               .page_bytes = paged_ ? page : 0,
+                               .seed = setup[3]})) {
+    const pool_options options{.budget = budgeted_ ? std::optional(budget) : std::nullopt,
+                               .kind = pinned_ ? memory::pinned : memory::device};
+    pools_.emplace_back(gpu_, options);
+    if (setup[2] % 3 == 0) pools_.emplace_back(gpu_, options);
+    if (setup[2] % 8 == 0) someone_elses_ = sim::adopt_memory(gpu_, budget * 3 / 4);
+    for (std::uint32_t i = 0; i <= setup[3] % 7; ++i)
+      queues_.push_back(make_queue(setup[1] / 4 + i));
+  }
+
+  [[nodiscard]] const device& gpu() const { return gpu_; }
+
+  void run(const program_step& step) {
+    try {
+      perform(step);
+    } catch (const error& failure) {
+      expect(std::string_view(failure.what()).ends_with("as it was asked to"), failure.what());
+    }
+    for (std::size_t i = 0; i < pools_.size(); ++i) {
+      check_invariants(pools_[i]);
+      std::size_t live = 0;
+      for (const held& each : live_) live += each.pool == i ? each.data.size() : 0;
+      expect(pools_[i].stats().live_bytes == live, "the live bytes are those of the live buffers");
+    }
+    expect_no_faults();
+  }
+
+  /// Frees everything, and shows that each pool is whole.
+  void finish() {
+    while (!live_.empty()) free(live_.size() - 1, nullptr);
+    for (const queue& each : queues_) each.work.synchronize();
+    for (pool& each : pools_) {
+      if (!someone_elses_ && !lost_a_fence_) {
+        expect(each.try_allocate(budget, queues_[0].work).has_value(),
+               "the whole budget is usable");
+      }
+    }
+    pools_.clear();
+    while (sim::step(gpu_)) {
+    }
+    expect_no_faults();
+    someone_elses_.reset();
+    expect(lost_a_fence_ || detail::driver_of(gpu_).used_bytes() == 0, "all memory went back");
+  }
+
+  bool injecting = false;
+
+ private:
+  struct queue {
+    stream work;
+    std::optional<sim::queue_handle> raw;
+  };
+
+  struct held {
+    buffer data;
+    std::size_t pool;
+    std::size_t home;
+    std::optional<std::uint8_t> value{};
+    std::set<std::size_t> readers{};
+  };
+
+  queue make_queue(std::uint32_t kind) {
+    if (kind % 6 > 1) return {gpu_.make_stream({.eager_fences = kind % 6 == 2}), std::nullopt};
+    const sim::queue_handle raw = sim::create_queue(gpu_);
+    return {sim::adopt_stream(gpu_, raw, {.eager_fences = kind % 6 == 0}), raw};
+  }
+
+  void perform(const program_step& step) {
+    const std::size_t chosen = step[1] % queues_.size();
+    const stream& work = queues_[chosen].work;
+    const std::uint32_t action = step[0] % 32;
+    if (action < 12) return allocate(chosen, step[2], step[3]);
+    if (action == 12) return pools_[step[2] % pools_.size()].trim();
+    if (action == 13) return work.synchronize();
+    if (action == 14) return work.wait(queues_[step[2] % queues_.size()].work.record());
+    if (action == 15) return replace_queue(chosen, step[2]);
+    if (action < 19) {
+      for (std::uint32_t i = 0; i < step[2] % 12; ++i) sim::step(gpu_);
+    } else if (!live_.empty() && action < 22) {
+      read_on(live_[step[2] % live_.size()], chosen);
+    } else if (!live_.empty()) {
+      free(step[2] % live_.size(), action < 24 ? &work : nullptr);
+    }
+  }
+
+  void allocate(std::size_t home, std::uint32_t size_choice, std::uint32_t choice) {
+    const std::size_t size = size_choice % 4 == 0
+                                 ? (1 + size_choice / 4 % 8) * page
+                                 : 1 + size_choice / 16 % (8 * page >> size_choice % 7);
+    const std::size_t alignment = choice % 4 == 0 ? std::size_t{1} << choice / 8 % 17 : 256;
+    const std::size_t from = choice / 4 % pools_.size();
+    const stream& work = queues_[home].work;
+    const pool_stats before = pools_[from].stats();
+    auto data = pools_[from].try_allocate(size, work, alignment);
+    if (!data) return check_refusal(from, size + alignment, before);
+
+    const auto address =
+        pinned_ ? reinterpret_cast<std::uintptr_t>(span(*data).host_pointer()) : offset_of(*data);
+    expect(address % alignment == 0, "a block is aligned");
+    for (const held& other : live_) expect(!overlap(*data, other.data), "live blocks are disjoint");
+    held& added = live_.emplace_back(held{std::move(*data), from, home});
+    if (pinned_) detail::sim_host_write(added.data);
+    work.fill(added.data, ++last_value_);
+    added.value = last_value_;
+  }
+
+  void check_refusal(std::size_t from, std::size_t padded_size, const pool_stats& before) const {
+    if (injecting || someone_elses_) return;
+    const pool_stats after = pools_[from].stats();
+    expect(after.held_bytes == before.held_bytes && after.host_waits == before.host_waits,
+           "a failed allocation leaves the pool as it was");
+    if (!paged_ || pinned_ || pools_.size() > 1) return;
+    std::set<std::pair<const void*, std::size_t>> pages;
+    for (const held& each : live_) {
+      const detail::location at = detail::access::locate(each.data);
+      for (std::size_t i = at.offset / page; i <= (at.offset + at.size - 1) / page; ++i)
+        pages.emplace(at.base, i);
+    }
+    expect(
+        (pages.size() + 2) * page + padded_size > (budgeted_ ? budget : gpu_.info().memory_bytes),
+        "a request fails only if the pages under live blocks leave no room");
+  }
+
+  void read_on(held& block, std::size_t reader) {
+    const stream& work = queues_[reader].work;
+    work.wait(queues_[block.home].work.record());
+    block.data.used_on(work);
+    block.readers.insert(reader);
+    sim::launch(work, {block.data}, {});
+  }
+
+  void free(std::size_t index, const stream* other) {
+    const stream& home = queues_[live_[index].home].work;
+    if (const auto value = live_[index].value) detail::sim_expect(home, live_[index].data, *value);
+    if (other != nullptr) {
+      other->wait(home.record());
+      sim::launch(*other, {live_[index].data}, {});
+      live_[index].data.reset(*other);
+    }
+    live_.erase(live_.begin() + static_cast<std::ptrdiff_t>(index));
+  }
+
+  /// Destroys a stream with its work unfinished. The next raw queue gets the same handle.
+  void replace_queue(std::size_t index, std::uint32_t kind) {
+    for (std::size_t i = live_.size(); i-- != 0;) {
+      if (live_[i].home == index || live_[i].readers.contains(index)) free(i, nullptr);
+    }
+    const std::optional<sim::queue_handle> raw = queues_[index].raw;
+    detail::stream_state& ending = detail::access::state(queues_[index].work);
+    // If a fence fails and no later one can be made, the memory behind it is rightly never reused.
+    lost_a_fence_ |= injecting && (raw || ending.eager());
+    queues_[index] = make_queue(kind);
+    if (raw) sim::destroy_queue(gpu_, *raw);
+  }
+
+  void expect_no_faults() const {
+    const auto faults = sim::faults(gpu_);
+    if (!faults.empty()) throw std::logic_error(faults.front());
+  }
+
+  bool paged_;
+  bool pinned_;
+  bool budgeted_;
+  device gpu_;
+  std::optional<adopted_memory> someone_elses_;
+  std::vector<queue> queues_;
+  std::vector<pool> pools_;
+  std::vector<held> live_;
+  std::uint8_t last_value_ = 0;
+  bool lost_a_fence_ = false;
+};
+
+}  // namespace
+
+bool run_program(const program& steps, std::optional<std::size_t> failing_call) {
+  if (steps.empty()) return false;
+  runner machine(steps.front());
+  machine.injecting = failing_call.has_value();
+  if (failing_call) sim::fail_call(machine.gpu(), *failing_call);
+  for (std::size_t i = 1; i < steps.size(); ++i) machine.run(steps[i]);
+  const bool failed = failing_call && !detail::driver_of(machine.gpu()).failure_is_pending();
+  sim::fail_call(machine.gpu(), SIZE_MAX);
+  machine.finish();
+  return failed;
+}
+
+}  // namespace weir::test

@@ -1,0 +1,68 @@
+#include "trace/replay.hpp"
+
+#include <random>
+
+#include "conformance/suite.hpp"
+#include "support/files.hpp"
+#include "trace/builder.hpp"
+#include "trace/checker.hpp"
+#include "trace/player.hpp"
+
+namespace weir::test {
+namespace {
+
+/// Frees on any stream, whichever one allocated.
+detail::trace random_trace(std::uint64_t streams, std::uint64_t largest) {
+  std::mt19937_64 random(3);
+  detail::trace_builder builder(detail::trace_format::rmm_csv);
+  for (int step = 0; step < 600; ++step) {
+    const std::uint64_t address = random() % 24;
+    if (random() % 2 == 0) builder.free(address, detail::recorded_stream{random() % streams});
+    const auto bytes = static_cast<std::int64_t>(random() % (largest >> random() % 20));
+    builder.allocate(address, bytes, {random() % streams});
+  }
+  return builder.finish();
+}
+
+TEST_P(conformance, a_trace_with_four_streams_replays_verified) {
+  const detail::trace calls = random_trace(4, 3 * mib);
+  for (const auto budget :
+       {std::optional<std::size_t>(), std::optional(3 * calls.peak_live_bytes)}) {
+    const auto result = detail::replay(calls, gpu(), {.budget_bytes = budget, .verify = true});
+    EXPECT_EQ(result.stats.peak_live_bytes, calls.peak_live_bytes);
+    EXPECT_EQ(result.stats.live_bytes, 0U);
+  }
+}
+
+TEST_P(conformance, verification_notices_one_wrong_byte) {
+  const device other = open("sim");  // so that the fault does not count against this test
+  const device& on = gpu().info().name == "sim" ? other : gpu();
+  const stream checking = on.make_stream();
+  const buffer block = pool(on).allocate(3 * mib + 1, checking);
+  const auto checker = detail::make_checker(on);
+  checking.fill(block, 7);
+  checking.fill(span(block).subspan(3 * mib, 1), 8);
+  checker->expect(checking, block, 7);
+  checking.synchronize();
+  EXPECT_THAT([&] { checker->finish(); }, ThrowsMessage<error>(HasSubstr("overwritten")));
+}
+
+TEST_P(conformance, a_frame_that_repeats_needs_no_driver_call_after_the_first) {
+  const detail::trace frame = random_trace(1, 30 * mib);
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer weights = memory.allocate(5 * mib + 3, work);
+  detail::player calls(frame, memory, {work});
+  std::vector<std::size_t> allocations;
+  for (int i = 0; i < 5; ++i) {
+    calls.play();
+    calls.free_the_rest();
+    work.synchronize();
+    allocations.push_back(memory.stats().driver_allocations);
+  }
+  EXPECT_THAT(allocations, Each(allocations.front()));
+  EXPECT_EQ(memory.stats().fences, 0U);
+}
+
+}  // namespace
+}  // namespace weir::test
