@@ -5,11 +5,19 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <utility>
 
 namespace weir::detail {
 namespace {
 
 std::atomic<bool> exiting{false};
+
+struct kept_object {
+  std::shared_ptr<void> object;
+  kept_object* next;
+};
+
+std::atomic<kept_object*> kept{nullptr};
 
 struct exit_notice {
   ~exit_notice() { exiting = true; }
@@ -37,6 +45,12 @@ bool watch_main_thread() {
 
 bool process_is_exiting() noexcept {
   return exiting.load(std::memory_order_relaxed);
+}
+
+void keep_until_exit(std::shared_ptr<void> object) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): letting go would be worse than ending here
+  auto* const added = new kept_object{std::move(object), nullptr};
+  added->next = kept.exchange(added);
 }
 
 void watch_for_exit() {

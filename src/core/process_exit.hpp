@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 namespace weir::detail {
 
 /// Whether the process has begun to exit. A driver may have shut down by then, and any call into it
@@ -9,5 +11,8 @@ bool process_is_exiting() noexcept;
 /// Call after starting a driver, so that an exit from any thread is noticed before the driver's
 /// own exit handlers run.
 void watch_for_exit();
+
+/// Never lets go of `object`, and keeps it reachable so that leak checkers stay quiet.
+void keep_until_exit(std::shared_ptr<void> object) noexcept;
 
 }  // namespace weir::detail

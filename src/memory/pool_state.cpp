@@ -11,17 +11,6 @@
 
 namespace weir {
 namespace detail {
-namespace {
-
-/// For memory that a stream may use for ever, as far as anyone can tell.
-void never_release(std::shared_ptr<void> memory) noexcept {
-  static std::mutex mutex;
-  static auto* const kept = new (std::nothrow) std::vector<std::shared_ptr<void>>;
-  const std::lock_guard lock(mutex);
-  kept->push_back(std::move(memory));
-}
-
-}  // namespace
 
 pool_state* pool_state::make(device_state& device, const pool_options& options) {
   const auto state = std::make_shared<pool_state>(device, options);
@@ -47,7 +36,7 @@ pool_state::~pool_state() {
   try {
     order_.keep_behind_all(backing_.ownership());
   } catch (const std::exception&) {
-    never_release(backing_.ownership());
+    keep_until_exit(backing_.ownership());  // a stream may use it for ever, as far as anyone can tell
   }
 }
 
