@@ -23,10 +23,10 @@ double over_live(std::size_t bytes, const trace& calls) {
 
 /// Puts work on the stream for every block. On `sim`, that work never ends unless the pool waits.
 struct busy_streams {
-  static void allocated(const detail::operation&, span block, const stream& on) {
+  static void allocated(const detail::operation& /*step*/, span block, const stream& on) {
     on.fill(block, 1);
   }
-  static void freeing(const detail::operation&, span, const stream&) {}
+  static void freeing(const detail::operation& /*step*/, span /*block*/, const stream& /*on*/) {}
 };
 
 pool_stats played(const trace& calls, const device& on, const pool_options& options = {}) {

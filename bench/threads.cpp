@@ -23,8 +23,12 @@ struct own_work {
       asm volatile("" : "+r"(state));
     }
   }
-  void allocated(const detail::operation&, span, const stream&) const { (*this)(); }
-  void freeing(const detail::operation&, span, const stream&) const { (*this)(); }
+  void allocated(const detail::operation& /*step*/, span /*block*/, const stream& /*on*/) const {
+    (*this)();
+  }
+  void freeing(const detail::operation& /*step*/, span /*block*/, const stream& /*on*/) const {
+    (*this)();
+  }
 };
 
 own_work one_microsecond() {

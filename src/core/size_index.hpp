@@ -67,7 +67,7 @@ class size_index {
       blocks[heir].child[1] = gone.child[1];
     } else if (link == &roots_[bin]) {
       used_bins_[bin / 64] &= ~bit(bin % 64);
-      used_words_ &= ~(std::uint64_t{used_bins_[bin / 64] == 0} << (bin / 64));
+      used_words_ &= ~(static_cast<std::uint64_t>(used_bins_[bin / 64] == 0) << (bin / 64));
     }
   }
 

@@ -10,7 +10,10 @@ std::string format_bytes(std::size_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  while (value >= 1024) {
+    value /= 1024;
+    ++unit;
+  }
 
   std::ostringstream text;
   text.imbue(std::locale::classic());

@@ -65,10 +65,15 @@ bool stream_state::wait_for(stream_state& other, epoch sealed) {
   if (&other == this || other.completed() >= sealed) return false;
   const std::lock_guard lock(order_);
   known_wait& known = waits_[other.slot_ % waits_.size()];
-  if (known.stream_id == other.id_ && known.sealed >= sealed) return false;
+  if (known.covers(other, sealed)) return false;
   block_stream(other, sealed);
   known = {other.id_, sealed};
   return true;
+}
+
+bool stream_state::waits_for(const stream_state& other, epoch sealed) {
+  const std::lock_guard lock(order_);
+  return waits_[other.slot_ % waits_.size()].covers(other, sealed);
 }
 
 void stream_state::close() noexcept {

@@ -64,6 +64,8 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   void wait_on_host(epoch sealed);
   /// Holds back later work until `other` has passed a sealed epoch. False if it already does.
   bool wait_for(stream_state& other, epoch sealed);
+  /// Whether later work is known to be held back that far already.
+  bool waits_for(const stream_state& other, epoch sealed);
   /// The last `weir::stream` is gone.
   void close() noexcept;
 
@@ -95,6 +97,10 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   struct known_wait {
     std::uint64_t stream_id = 0;
     epoch sealed = 0;
+
+    [[nodiscard]] bool covers(const stream_state& other, epoch needed) const {
+      return stream_id == other.id_ && sealed >= needed;
+    }
   };
 
   epoch seal_locked();

@@ -95,7 +95,7 @@ class reuse_order {
   void order_after(const run& claimed, lane_id asker);
   /// Appends what the host must wait for before the free block is idle. All of it must be sealed.
   void list_waits(const block& free, std::vector<event>& waits) const;
-  /// If the asker has more than `allowed` bytes parked, the end of the oldest of those frees.
+  /// If the asker has more than `allowed` bytes parked, the end of the older half of those frees.
   [[nodiscard]] std::vector<event> backlog(lane_id asker, std::size_t allowed) const;
   /// Free bytes that other streams may still be using.
   [[nodiscard]] std::size_t pending_bytes(lane_id asker) const;
@@ -133,6 +133,12 @@ class reuse_order {
     std::uint32_t next = 0;
   };
 
+  struct open_waits {
+    std::size_t streams = 0;
+    use last{};
+    bool behind_asker = false;  // the asker's stream waits for all of them anyway
+  };
+
   lane& at(lane_id id) { return lanes_[id - shelf::first_owner]; }
   [[nodiscard]] const lane& at(lane_id id) const { return lanes_[id - shelf::first_owner]; }
   [[nodiscard]] lane_id lanes_end() const { return blocks_.shelf_count(); }
@@ -162,6 +168,7 @@ class reuse_order {
   epoch advance(lane& other, epoch seal_through);
   bool retire(lane_id id, lane_id asker, epoch completed);
   bool collect_shelf(lane_id id, lane_id asker, std::size_t worth_a_fence);
+  open_waits settle(const block& parked, lane_id asker, bool fence);
   bool collect_parked(lane_id asker, std::size_t worth_a_fence);
 
   offset_allocator& blocks_;

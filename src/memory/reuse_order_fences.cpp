@@ -91,27 +91,38 @@ bool reuse_order::collect_shelf(lane_id id, lane_id asker, std::size_t worth_a_f
   return true;
 }
 
+/// Polls the streams that a parked block waits for, and says which are not done.
+reuse_order::open_waits reuse_order::settle(const block& parked, lane_id asker, bool fence) {
+  open_waits left{.behind_asker = asker != no_lane && !host_writes_};
+  for_each_wait(parked, [&](lane_id user, epoch until) {
+    const bool own = user == asker && !host_writes_;
+    if (advance(at(user), fence && !own ? until : 0) >= until) return;
+    if (user != left.last.lane) ++left.streams;
+    left.last = {.until = until, .lane = user};
+    left.behind_asker =
+        left.behind_asker && (own || at(asker).stream->waits_for(*at(user).stream, until));
+  });
+  return left;
+}
+
 bool reuse_order::collect_parked(lane_id asker, std::size_t worth_a_fence) {
   scratch_.clear();
   blocks_.list(shelf::parked, shelf::parked, scratch_);
   std::size_t bytes = 0;
   for (const block_id id : scratch_) bytes += blocks_[id].size;
 
+  epoch askers_epoch = 0;
   for (const block_id id : scratch_) {
-    std::size_t waits = 0;
-    use last;
-    for_each_wait(blocks_[id], [&](lane_id user, epoch until) {
-      const bool fence = bytes >= worth_a_fence && (user != asker || host_writes_);
-      if (advance(at(user), fence ? until : 0) >= until) return;
-      if (user != last.lane) ++waits;
-      last = {.until = until, .lane = user};
-    });
-    if (waits > (host_writes_ ? 0 : 1)) continue;
+    const open_waits left = settle(blocks_[id], asker, bytes >= worth_a_fence);
+    if (left.streams != 0 && (host_writes_ || (left.streams > 1 && !left.behind_asker))) continue;
     drop_uses(blocks_[id].stamp);
-    if (waits == 0) {
+    if (left.streams == 0) {
       blocks_.make_idle(id, asker);
+    } else if (left.streams == 1) {
+      blocks_.move_to(id, left.last.lane, left.last.until, true);
     } else {
-      blocks_.move_to(id, last.lane, last.until, true);
+      if (askers_epoch == 0) askers_epoch = note_free(at(asker));
+      blocks_.move_to(id, asker, askers_epoch, true);
     }
   }
   return !scratch_.empty();
@@ -154,17 +165,20 @@ void reuse_order::list_waits(const block& free, std::vector<event>& waits) const
 std::vector<event> reuse_order::backlog(lane_id asker, std::size_t allowed) const {
   std::vector<block_id> parked;
   blocks_.list(shelf::parked, shelf::parked, parked);
+  std::erase_if(parked, [&](block_id id) {
+    return uses_[blocks_[id].stamp].home != asker ||
+           !admits(blocks_[id], asker, patience::any_fence);
+  });
   std::size_t bytes = 0;
-  const block* oldest = nullptr;
-  for (const block_id id : parked) {
-    const block& each = blocks_[id];
-    const use& first = uses_[each.stamp];
-    if (first.home != asker || !admits(each, asker, patience::any_fence)) continue;
-    bytes += each.size;
-    if (oldest == nullptr || first.until < uses_[oldest->stamp].until) oldest = &each;
-  }
+  for (const block_id id : parked) bytes += blocks_[id].size;
   std::vector<event> waits;
-  if (oldest != nullptr && bytes > allowed) list_waits(*oldest, waits);
+  if (bytes <= allowed) return waits;
+  // The stream keeps half of its work, and the next requests find the other half of the blocks.
+  const auto middle = parked.begin() + (std::ssize(parked) - 1) / 2;
+  std::nth_element(parked.begin(), middle, parked.end(), [&](block_id a, block_id b) {
+    return uses_[blocks_[a].stamp].until < uses_[blocks_[b].stamp].until;
+  });
+  list_waits(blocks_[*middle], waits);
   return waits;
 }
 

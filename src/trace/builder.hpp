@@ -18,7 +18,9 @@ struct recorded_stream {
   /// Set only where one handle means a different stream in each thread.
   std::uint64_t thread = 0;
 
-  auto operator<=>(const recorded_stream&) const = default;
+  bool operator<(const recorded_stream& other) const {
+    return std::pair(handle, thread) < std::pair(other.handle, other.thread);
+  }
 };
 
 /// Pairs frees with allocations by address, and keeps the figures. Every reader ends here.

@@ -61,7 +61,11 @@ std::size_t csv_table::column(names any_of) const {
 }
 
 std::int64_t csv_table::integer(std::size_t column) const {
-  if (const auto value = parse<std::int64_t>(text(column), 10)) return *value;
+  std::string_view digits = text(column);
+  // As pandas and spreadsheets write whole numbers. A third zero could be a group of thousands.
+  if (digits.ends_with(".0") || digits.ends_with(".00"))
+    digits = digits.substr(0, digits.rfind('.'));
+  if (const auto value = parse<std::int64_t>(digits, 10)) return *value;
   refuse_field(column, "a 64-bit whole number in plain digits");
 }
 
@@ -75,8 +79,9 @@ std::uint64_t csv_table::handle(std::size_t column) const {
 }
 
 void csv_table::refuse_field(std::size_t column, std::string_view expected) const {
-  throw bad_trace(fmt::format(R"({} is "{}", which is not {})", header_[column],
-                              text(column).substr(0, 40), expected));
+  std::string shown(text(column).substr(0, 40));
+  std::replace(shown.begin(), shown.end(), '\0', '?');  // it would end the message
+  throw bad_trace(fmt::format(R"({} is "{}", which is not {})", header_[column], shown, expected));
 }
 
 bool csv_table::next_row() {

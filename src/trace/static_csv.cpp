@@ -1,6 +1,7 @@
 // Static allocation problems: one row for each buffer, with its lifetime in abstract steps.
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 #include <fmt/core.h>
@@ -29,7 +30,9 @@ trace read_static_csv(csv_table& table) {
     std::uint32_t row;
     std::int64_t bytes;
 
-    auto operator<=>(const change&) const = default;
+    bool operator<(const change& other) const {
+      return std::tie(step, allocates, row) < std::tie(other.step, other.allocates, other.row);
+    }
   };
   std::vector<change> changes;
   table.for_each_row([&] {

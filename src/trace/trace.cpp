@@ -38,7 +38,11 @@ detected detect(std::string_view text) {
   if (text.starts_with('\x80')) return {trace_format::torch_snapshot};
 
   const std::size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) throw bad_trace("the file is empty");
+  if (first == std::string_view::npos) {
+    throw bad_trace(text.size() < trace_limits::csv_row_bytes
+                        ? "the file is empty"
+                        : "the file starts with nothing but blank space");
+  }
   if (text[first] == '{' || text[first] == '[') return {trace_format::kineto};
   // Spreadsheets separate by semicolons where the comma is the decimal sign.
   for (const char separator : {',', ';', '\t'}) {

@@ -45,8 +45,9 @@ TEST(size_index, finds_the_same_size_as_a_sorted_map) {
     ASSERT_TRUE(best == model.end() || index.may_fit(wanted));
   }
   std::size_t drained = 0;
-  index.drain(blocks.data(),
-              [&](block_id id) { drained += std::exchange(blocks[id].size, 0) != 0; });
+  index.drain(blocks.data(), [&](block_id id) {
+    if (std::exchange(blocks[id].size, 0) != 0) ++drained;
+  });
   EXPECT_EQ(drained, model.size());
   EXPECT_TRUE(index.empty());
 }

@@ -88,6 +88,20 @@ TEST_F(policy, four_streams_that_take_turns_share_one_working_set) {
   EXPECT_EQ(memory.stats().host_waits, 0U);
 }
 
+TEST_F(policy, one_wait_frees_a_whole_backlog_of_small_blocks) {
+  pool shared(gpu);
+  pool pinned(gpu, {.kind = memory::pinned});
+  for (int i = 0; i < 40'000; ++i) {
+    shared.allocate(256, a).used_on(b);
+    sim::launch(b, {}, {});
+  }
+  for (int i = 0; i < 40'000; ++i) sim::launch(a, {pinned.allocate(256, a)}, {});
+  EXPECT_LE(shared.stats().stream_waits + shared.stats().fences, 20U);
+  EXPECT_LE(shared.stats().held_bytes, 6 * mib);
+  EXPECT_LE(pinned.stats().host_waits, 4U);
+  EXPECT_LE(pinned.stats().held_bytes, 6 * mib);
+}
+
 TEST_F(policy, the_end_of_the_range_is_used_last_and_growth_extends_it) {
   pool memory(gpu);
   buffer hole = memory.allocate(10 * mib, a);

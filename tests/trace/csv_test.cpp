@@ -28,7 +28,8 @@ TEST(rmm_csv, reads_the_same_however_a_spreadsheet_saved_it) {
   for (const std::string& text :
        {std::string(rmm_log), gzipped(rmm_log), upper,
         "\xEF\xBB\xBF" + replaced(rmm_log, "\n", "\r\n"), replaced(rmm_log, "\n", "\r"),
-        "\n,,,,,\n" + replaced(rmm_log, "\n", "\n\n , ,,,,\n"), replaced(rmm_log, ",", ";"),
+        "\n,,,,,\n" + replaced(rmm_log, "\n", "\n\n , ,,,,\n"),
+        replaced(rmm_log, ",[34]000", "$&.0"), replaced(rmm_log, ",", ";"),
         replaced(rmm_log, ",", "\t"), replaced(rmm_log, ",", " , "),
         replaced(rmm_log, "[^,\n]+", "\"$&\""), replaced(rmm_log, "\n", ",,\n"),
         std::string(rmm_log.substr(0, rmm_log.size() - 1))}) {
@@ -82,6 +83,8 @@ TEST(csv, a_refusal_names_the_line_and_the_cause) {
            {head + "b,0,1,1,024\n", "line 4: the row has 5 fields"},
            {head + "b,0,1,1.2E+10\n", R"(line 4: size is "1.2e+10", which is not a 64-bit whole)"},
            {head + "b,0,1,99999999999999999999\n", "line 4: size is"},
+           {head + "b,0,1,3.000\n", R"(line 4: size is "3.000")"},
+           {head + "b,0,1,3" + '\0', R"(line 4: size is "3?", which)"},
            {head + "b,0,1,-1\n", "line 4: size is \"-1\""},
            {head + "b,2,2,8\n", "line 4: the lifetime from 2 to 2 is empty"},
            {head + "\"b,0,1,8\nc,0,1,8\n", "line 4: a quote is never closed"},

@@ -68,7 +68,7 @@ template <class Handle>
 cl_ref<Handle> cl_own(Handle handle, cl_int(CL_API_CALL* release)(Handle)) {
   return {handle, [release](Handle owned) {
             if (process_is_exiting()) return keep_until_exit({std::shared_ptr<void>(), owned});
- release(owned);
+            release(owned);
           }};
 }
 

@@ -1,5 +1,7 @@
 #include "backends/opencl/memory.hpp"
 
+#include <typeinfo>
+
 #include "core/sizes.hpp"
 #include "device/access.hpp"
 
@@ -34,12 +36,13 @@ opencl_buffer::opencl_buffer(std::shared_ptr<device_state> device, cl_ref<cl_mem
     : region(std::move(device), nullptr), buffer_(std::move(buffer)), divided_(divided) {}
 
 opencl::native_span opencl_buffer::native(const location& place) {
-  if (dynamic_cast<opencl_mapping*>(place.base) != nullptr) {
+  region& base = *place.base;
+  if (typeid(base) == typeid(opencl_mapping)) {
     throw invalid_argument(
         "OpenCL commands cannot work on pinned memory, which stays mapped; "
         "pass its host_pointer() as the host's side of an upload or a download");
   }
-  auto& self = as_native<opencl_buffer>(*place.base, place.base->device(), "opencl");
+  auto& self = as_native<opencl_buffer>(base, base.device(), "opencl");
   if (!self.divided_) return {self.buffer_.get(), place.offset};
   return {self.sub_buffer(place.block_offset, place.block_size), place.offset - place.block_offset};
 }

@@ -100,7 +100,7 @@ class sim_driver {
   bool passes(sim_call kind);
   void must_pass(sim_call kind);
   void prepare(sim::queue_handle handle, sim_queue& queue, sim_call kind);
-  void push(sim_queue& queue, sim_effect effect, std::optional<sim_fence> waits_for);
+  static void push(sim_queue& queue, sim_effect effect, std::optional<sim_fence> waits_for);
   void run_through(sim_queue& queue, std::uint64_t tick);
   void note(sim_history::fault fault);
   sim_moment host_step();
