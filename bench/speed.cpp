@@ -122,7 +122,7 @@ void measure_scaling(const real_traces& traces) {
                 fmt::format("{:.0f} to {:.0f} ns, VMA {:.0f} to {:.0f} ns", few.weir_ns,
                             many.weir_ns, few.vma_ns, many.vma_ns));
   const std::vector<double> ns = on_1_and_64_streams(small, 1'000, 3);
-  print_at_most("1 to 64 streams, random churn", ns[1] / ns[0], 2,
+  print_at_most("1 to 64 idle streams, random churn", ns[1] / ns[0], 2,
                 fmt::format("{:.0f} to {:.0f} ns", ns[0], ns[1]));
 
   if (traces.empty()) return print_skipped("no traces");
@@ -139,7 +139,7 @@ void measure_scaling(const real_traces& traces) {
   }
   print_at_most("1,000 to 100,000 live blocks around traces, median", median(crowded), 3,
                 fmt::format("worst {:.2f}", worst(crowded)));
-  print_at_most("1 to 64 streams, traces dealt round them, median", median(ratios), 2,
+  print_at_most("1 to 64 idle streams, traces dealt, median", median(ratios), 2,
                 fmt::format("worst {:.2f}", worst(ratios)));
   for (const std::size_t streams : {1, 4, 64}) measure_stalled(traces, streams);
 }

@@ -167,8 +167,9 @@ out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on) {
              others != 0 && bytes > free + traits.account->available()) {
     advice = "other pools hold " + format_bytes(others) + "; " + advice;
   } else if (bytes <= free + std::min(backing_.budget_left(), traits.account->available())) {
-    advice = backing_.refused() ? "the driver has less memory than it reports; is it shared?"
-                                : "the free memory lies in pieces between live blocks; allow more";
+    advice = backing_.refused()
+                 ? "the driver has less memory than it reports; is it shared?"
+                 : "what is left lies between live blocks or is less than a page; allow more";
   }
   out_of_memory failure(
       "out of memory on " + device_.info().name + " (" + format_bytes(traits.account->capacity()) +

@@ -71,7 +71,6 @@ void work_queue::stop() {
 }
 
 bool work_queue::mark(epoch ending) {
-  if (!busy_) return true;
   const std::lock_guard lock(mutex_);
   if (jobs_.empty()) return true;
   jobs_.back().ends = ending;
