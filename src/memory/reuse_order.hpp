@@ -61,7 +61,7 @@ class reuse_order {
     if (blocks_[id].stamp != 0) [[unlikely]]
       return free_shared(id, on);
     // Other streams can then choose among all the holes. A lone stream gains nothing by it.
-    if (several_lanes_ && freeing.stream->known_idle()) return blocks_.make_idle(id);
+    if (several_lanes_ && freeing.stream->known_idle()) return blocks_.make_idle(id, on);
     blocks_.give(id, on, note_free(freeing));
   }
 

@@ -40,7 +40,6 @@ bool reuse_order::retire(lane_id id, lane_id asker, epoch completed) {
     any = true;
   }
   other.retired = completed;
-
   return any;
 }
 

@@ -100,6 +100,19 @@ TEST_F(cpu_backend, streams_that_are_idle_share_their_holes_without_a_fence) {
   EXPECT_LE(memory.stats().fences, 1U);
 }
 
+TEST_F(cpu_backend, a_free_while_idle_merges_with_one_made_while_busy) {
+  const buffer of_another_stream = memory.allocate(2 * mib, host.make_stream());
+  buffer first = memory.allocate(4 * mib, work);
+  buffer second = memory.allocate(4 * mib, work);
+  const buffer wall = memory.allocate(2 * mib, work);
+  gate held(host, work);
+  first.reset();
+  held.open();
+  work.synchronize();
+  second.reset();
+  EXPECT_EQ(offset_of(memory.allocate(8 * mib, work)), 2 * mib);
+}
+
 TEST_F(cpu_backend, adopted_memory_is_used_in_place) {
   std::vector<std::uint8_t> own(10);
   const adopted_memory adopted = cpu::adopt_memory(own.data(), own.size());
