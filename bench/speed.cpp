@@ -63,30 +63,28 @@ std::vector<double> on_1_and_64_streams(const trace& calls, std::size_t untimed,
 }
 
 /// As on a GPU, the streams are behind the host: here, none gets past its first task.
-trial stalled_trial(const trace& calls) {
-  return [&calls] {
-    const device cpu = open("cpu");
-    pool memory(cpu);
-    const std::vector<stream> streams = make_streams(cpu, calls.queues);
-    std::promise<void> gate;
-    const std::shared_future<void> opened = gate.get_future();
-    for (const stream& each : streams) cpu::launch(each, [opened] { opened.wait(); });
-    detail::player player(calls, memory, streams);
-    const auto pass = [&] {
-      const double seconds = seconds_of([&] { player.play(); });
-      player.free_the_rest();
-      return seconds * 1e9 / static_cast<double>(calls.operations.size());
-    };
-    const double ns = alternate({pass}, 3).front();
-    gate.set_value();
-    player.synchronize();
-    return ns;
+double stalled_ns(const trace& calls) {
+  const device cpu = open("cpu");
+  pool memory(cpu);
+  const std::vector<stream> streams = make_streams(cpu, calls.queues);
+  std::promise<void> gate;
+  const std::shared_future<void> opened = gate.get_future();
+  for (const stream& each : streams) cpu::launch(each, [opened] { opened.wait(); });
+  detail::player player(calls, memory, streams);
+  const auto pass = [&] {
+    const double seconds = seconds_of([&] { player.play(); });
+    player.free_the_rest();
+    return seconds * 1e9 / static_cast<double>(calls.operations.size());
   };
+  const double ns = alternate({pass}, 3).front();
+  gate.set_value();
+  player.synchronize();
+  return ns;
 }
 
 void measure_stalled(const real_traces& traces, std::size_t streams) {
   std::vector<double> ns;
-  for (const real_trace& each : traces) ns.push_back(stalled_trial(dealt(each.calls, streams))());
+  for (const real_trace& each : traces) ns.push_back(stalled_ns(dealt(each.calls, streams)));
   print_figure(fmt::format("ns on {} stalled streams, traces dealt, median", streams), median(ns),
                fmt::format("worst {:.0f}", worst(ns)));
 }

@@ -1,12 +1,12 @@
 // Turns names into devices. This is the only file that knows every back end.
 
 #include <array>
-#include <charconv>
 #include <string>
 
 #include <weir/error.hpp>
 
 #include "backends/backends.hpp"
+#include "core/numbers.hpp"
 
 namespace weir {
 namespace {
@@ -47,12 +47,10 @@ device open_numbered(const backend& chosen, std::size_t index, std::string_view 
 device open(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
-  const char* const end = number.data() + number.size();
-  std::size_t index = 0;
-  const auto parsed = std::from_chars(number.data(), end, index);
+  const auto index = detail::parse_number<std::size_t>(number);
   for (const backend& each : backends) {
-    if (each.name == name.substr(0, colon) && parsed.ec == std::errc{} && parsed.ptr == end) {
-      return open_numbered(each, index, name);
+    if (each.name == name.substr(0, colon) && index) {
+      return open_numbered(each, *index, name);
     }
   }
   throw invalid_argument("there is no device called \"" + std::string(name) +

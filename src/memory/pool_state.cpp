@@ -36,8 +36,8 @@ pool_state::~pool_state() {
   try {
     order_.keep_behind_all(backing_.ownership());
   } catch (const std::exception&) {
-    keep_until_exit(
-        backing_.ownership());  // a stream may use it for ever, as far as anyone can tell
+    // A stream may use it for ever, as far as anyone can tell.
+    keep_until_exit(backing_.ownership());
   }
 }
 

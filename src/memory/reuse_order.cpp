@@ -24,7 +24,6 @@ lane_id reuse_order::add_lane(stream_state& stream) {
   if (id == lanes_end()) {
     lanes_.resize(id - shelf::first_owner + 1);
     blocks_.add_shelf();
-    several_lanes_ = lanes_.size() > 1;
   }
   at(id) = {.stream = stream.shared_from_this()};
   by_slot_[stream.slot()] = {&stream, id};

@@ -61,7 +61,7 @@ class reuse_order {
     if (blocks_[id].stamp != 0) [[unlikely]]
       return free_shared(id, on);
     // Other streams can then choose among all the holes. A lone stream gains nothing by it.
-    if (several_lanes_ && freeing.stream->known_idle()) return blocks_.make_idle(id, on);
+    if (several_lanes() && freeing.stream->known_idle()) return blocks_.make_idle(id, on);
     blocks_.give(id, on, note_free(freeing));
   }
 
@@ -69,7 +69,7 @@ class reuse_order {
   /// same shelf when they are first used as when they are used again, and equal holes are chosen in
   /// the same order.
   void assign_if_alone(block_id fresh, lane_id asker) {
-    if (!several_lanes_ && !host_writes_)
+    if (!several_lanes() && !host_writes_)
       blocks_.move_to(fresh, asker, note_free(at(asker)), false);
   }
 
@@ -141,6 +141,7 @@ class reuse_order {
 
   lane& at(lane_id id) { return lanes_[id - shelf::first_owner]; }
   [[nodiscard]] const lane& at(lane_id id) const { return lanes_[id - shelf::first_owner]; }
+  [[nodiscard]] bool several_lanes() const { return lanes_.size() > 1; }
   [[nodiscard]] lane_id lanes_end() const { return blocks_.shelf_count(); }
 
   epoch note_free(lane& freeing) noexcept {
@@ -174,7 +175,6 @@ class reuse_order {
   offset_allocator& blocks_;
   std::vector<slot_entry> by_slot_;
   std::vector<lane> lanes_;
-  bool several_lanes_ = false;
   pool_stats& stats_;
   const device_state& device_;
   bool host_writes_;

@@ -1,23 +1,14 @@
 #include "trace/csv.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/format.h>
 
+#include "core/numbers.hpp"
 #include "trace/limits.hpp"
 
 namespace weir::detail {
 namespace {
-
-template <class Integer>
-std::optional<Integer> parse(std::string_view text, int base) {
-  Integer value = 0;
-  const char* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value, base);
-  if (parsed.ec != std::errc{} || parsed.ptr != end) return std::nullopt;
-  return value;
-}
 
 std::string normalised(std::string_view field) {
   field.remove_prefix(std::min(field.find_first_not_of(" \t"), field.size()));
@@ -65,14 +56,15 @@ std::int64_t csv_table::integer(std::size_t column) const {
   // As pandas and spreadsheets write whole numbers. A third zero could be a group of thousands.
   if (digits.ends_with(".0") || digits.ends_with(".00"))
     digits = digits.substr(0, digits.rfind('.'));
-  if (const auto value = parse<std::int64_t>(digits, 10)) return *value;
+  if (const auto value = parse_number<std::int64_t>(digits)) return *value;
   refuse_field(column, "a 64-bit whole number in plain digits");
 }
 
 std::uint64_t csv_table::handle(std::size_t column) const {
   const std::string_view field = text(column);
   if (field == "(nil)") return 0;
-  if (const auto value = parse<std::uint64_t>(field.substr(field.starts_with("0x") ? 2 : 0), 16)) {
+  if (const auto value =
+          parse_number<std::uint64_t>(field.substr(field.starts_with("0x") ? 2 : 0), 16)) {
     return *value;
   }
   refuse_field(column, "a 64-bit hexadecimal number");

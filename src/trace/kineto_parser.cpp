@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
 #include <fmt/core.h>
 
+#include "core/numbers.hpp"
 #include "trace/limits.hpp"
 #include "trace/trace.hpp"
 
@@ -36,13 +36,6 @@ std::string_view trimmed(std::string_view token) {
 /// For short names, since it may read that far into the padding.
 bool is(json::raw_json_string key, std::string_view name) {
   return std::string_view(key.raw(), name.size()) == name && key.raw()[name.size()] == '"';
-}
-
-template <class Number>
-bool parse(std::string_view text, Number& into) {
-  const char* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, into);
-  return parsed.ec == std::errc{} && parsed.ptr == end;
 }
 
 class event_finder {
@@ -188,8 +181,11 @@ class event_finder {
   [[nodiscard]] std::optional<std::int64_t> integer(const raw_event& raw, argument which) const {
     const std::string_view token = trimmed(raw.arguments[which]);
     if (token.empty()) return std::nullopt;
-    if (std::int64_t value = 0; parse(token, value) && value != INT64_MIN) return value;
-    if (std::uint64_t value = 0; which == address && parse(token, value)) return value;
+    if (const auto value = parse_number<std::int64_t>(token); value && *value != INT64_MIN)
+      return value;
+    if (const auto value = parse_number<std::uint64_t>(token); value && which == address) {
+      return static_cast<std::int64_t>(*value);
+    }
     refuse(token.data(), fmt::format(R"("{}" is not a 64-bit integer)", argument_names[which]));
   }
 
@@ -203,16 +199,15 @@ class event_finder {
     if (token.starts_with('"')) token = token.substr(1, token.size() - 2);
     const std::size_t point = std::min(token.find('.'), token.size());
     const std::string_view decimals = token.substr(std::min(point + 1, token.size()));
-    std::int64_t whole = 0;
-    std::uint64_t digits = 0;
-    if (!token.starts_with('-') && parse(token.substr(0, point), whole) &&
-        (decimals.empty() || parse(decimals, digits))) {
+    const auto whole = parse_number<std::int64_t>(token.substr(0, point));
+    const auto digits = parse_number<std::uint64_t>(decimals.empty() ? "0" : decimals);
+    if (!token.starts_with('-') && whole && digits) {
       double scale = 1;
       for (std::size_t i = 0; i < decimals.size(); ++i) scale *= 10;
-      return {whole, static_cast<double>(digits) / scale};
+      return {*whole, static_cast<double>(*digits) / scale};
     }
-    if (double all = 0; parse(token, all) && std::abs(all) < 1e18) {
-      return {static_cast<std::int64_t>(std::floor(all)), all - std::floor(all)};
+    if (const auto all = parse_number<double>(token); all && std::abs(*all) < 1e18) {
+      return {static_cast<std::int64_t>(std::floor(*all)), *all - std::floor(*all)};
     }
     refuse(raw.name.data(), R"(a memory event has no time in "ts")");
   }
