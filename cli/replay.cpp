@@ -20,6 +20,7 @@ struct arguments {
   std::string device = "cpu";
   std::optional<std::string> budget;
   std::optional<std::string> placements;
+  bool spill = false;
   bool verify = false;
   bool json = false;
 };
@@ -86,7 +87,8 @@ detail::replay_result replay_with_progress(const detail::trace& recorded, const 
 }
 
 void run(const arguments& given) {
-  detail::replay_options options{.verify = given.verify,
+  detail::replay_options options{.spill = given.spill,
+                                 .verify = given.verify,
                                  .keep_placements = given.placements.has_value()};
   if (given.budget) options.budget_bytes = parse_size(*given.budget);
   if (given.placements) check_destination(*given.placements, given.trace);
@@ -109,10 +111,11 @@ void add_replay(CLI::App& app) {
                    "A PyTorch snapshot or profile, an RMM log or a static problem; may be gzipped")
       ->required()
       ->type_name("FILE");
-  command->add_option("--device", given->device, "cpu (the default), sim or opencl[:N]")
+  command->add_option("--device", given->device, "cpu (the default), sim, cuda[:N] or opencl[:N]")
       ->type_name("NAME");
   command->add_option("--budget", given->budget, "The most that the pool may hold, such as 8GiB")
       ->type_name("SIZE");
+  command->add_flag("--spill", given->spill, "Put the blocks that do not fit in host memory");
   command->add_flag("--verify", given->verify, "Fill each block, and check it before its free");
   command->add_option("--placements", given->placements, "Write where each block went, as CSV")
       ->type_name("FILE");

@@ -55,6 +55,9 @@ void print_figures(const replay_report& report) {
              budget ? " with a budget of " + format_bytes(*budget) : "");
   print_row("live at the peak", format_bytes(recorded.peak_live_bytes));
   print_held("weir held", result.stats.peak_held_bytes, recorded);
+  if (report.options.spill) {
+    print_held("most on the host", result.stats.peak_spilled_bytes, recorded);
+  }
   if (recorded.recorded_peak_reserved_bytes && recorded.starts_empty()) {
     print_held("the program held", *recorded.recorded_peak_reserved_bytes, recorded);
   }
@@ -108,9 +111,10 @@ void print_as_json(const replay_report& report) {
       {"recorded_peak_reserved_bytes", or_null(recorded.recorded_peak_reserved_bytes)},
       {"device", report.device.name},
       {"budget_bytes", or_null(report.options.budget_bytes)},
+      {"spill", report.options.spill},
       {"verified", report.options.verify},
       {"peak_held_bytes", stats.peak_held_bytes},
-      {"spilled_bytes", stats.spilled_bytes},
+      {"spilled_bytes", stats.peak_spilled_bytes},
       {"driver_allocations", stats.driver_allocations},
       {"driver_frees", stats.driver_frees},
       {"fences", stats.fences},

@@ -8,6 +8,13 @@ add_library(weir STATIC
   backends/cpu/poison.cpp
   backends/cpu/stream.cpp
   backends/cpu/work_queue.cpp
+  backends/cuda/api.cpp
+  backends/cuda/device.cpp
+  backends/cuda/discovery.cpp
+  backends/cuda/kernels.cpp
+  backends/cuda/memory.cpp
+  backends/cuda/native.cpp
+  backends/cuda/stream.cpp
   backends/opencl/api.cpp
   backends/opencl/device.cpp
   backends/opencl/discovery.cpp
@@ -20,6 +27,8 @@ add_library(weir STATIC
   backends/sim/history.cpp
   backends/sim/memory.cpp
   backends/sim/stream.cpp
+  core/host_memory.cpp
+  core/log.cpp
   core/offset_allocator.cpp
   core/offset_allocator_check.cpp
   core/process_exit.cpp
@@ -28,13 +37,21 @@ add_library(weir STATIC
   device/backend.cpp
   device/handles.cpp
   device/ledger.cpp
+  device/stacks.cpp
   device/stream_state.cpp
   memory/backing.cpp
+  memory/layout.cpp
+  memory/movable.cpp
+  memory/pool.cpp
+  memory/pool_planned.cpp
   memory/pool_policy.cpp
   memory/pool_room.cpp
+  memory/pool_shortage.cpp
   memory/pool_state.cpp
   memory/reuse_order.cpp
-  memory/reuse_order_fences.cpp)
+  memory/reuse_order_fences.cpp
+  memory/spill_moves.cpp
+  memory/spill_state.cpp)
 add_library(weir::weir ALIAS weir)
 weir_source_target(weir)
 set_target_properties(weir PROPERTIES POSITION_INDEPENDENT_CODE ON)

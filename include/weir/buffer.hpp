@@ -67,6 +67,7 @@ class buffer {
 
  private:
   friend class pool;
+  friend struct detail::access;
 
   void release() const noexcept {
     if (lease_.pool != nullptr) detail::end_lease(lease_);

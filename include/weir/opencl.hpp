@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <vector>
 
 #include <weir/device.hpp>
 #include <weir/span.hpp>
@@ -13,6 +15,7 @@
 struct _cl_command_queue;
 struct _cl_context;
 struct _cl_device_id;
+struct _cl_kernel;
 struct _cl_mem;
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -39,5 +42,12 @@ struct native_span {
 [[nodiscard]] stream adopt_stream(const device& owner, _cl_command_queue* queue,
                                   stream_options options = {});
 [[nodiscard]] adopted_memory adopt_memory(const device& owner, _cl_mem* buffer);
+
+/// Enters an estimate of the kernels' private memory in the device's ledger: OpenCL can neither
+/// reserve nor measure it. `warm_up` may launch them, so that the driver takes it now. Kernels that
+/// need no more than earlier ones cost nothing, and it is not called for them.
+/// Throws `weir::out_of_memory` if the ledger has no room.
+stack_reservation reserve_stacks(const device& owner, const std::vector<_cl_kernel*>& kernels,
+                                 const std::function<void()>& warm_up = nullptr);
 
 }  // namespace weir::opencl

@@ -1,16 +1,24 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include <weir/buffer.hpp>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
+#include <weir/spill.hpp>
 #include <weir/stream.hpp>
 
 namespace weir {
+
+namespace detail {
+class spill_state;
+}
 
 struct pool_options {
   /// The most bytes that the pool may hold. Without one, what the device has left is the limit.
@@ -18,14 +26,18 @@ struct pool_options {
   memory kind = memory::device;
   /// Taken from the driver when the pool is made.
   std::size_t initial_bytes = 0;
+  /// The most host memory for spilled buffers, within the machine's RAM and the container's limit.
+  /// Without one, spilling leaves 4 GiB of those alone, or half if that is less.
+  std::optional<std::size_t> host_limit = std::nullopt;
 };
 
 struct pool_stats {
-  std::size_t live_bytes = 0;  ///< Asked for and not yet freed.
+  std::size_t live_bytes = 0;  ///< Asked for and not yet freed, without what is spilled.
   std::size_t peak_live_bytes = 0;
   std::size_t held_bytes = 0;  ///< Taken from the driver and not yet given back.
   std::size_t peak_held_bytes = 0;
-  std::size_t spilled_bytes = 0;  ///< Device blocks in host memory. `allocate` puts none there.
+  std::size_t spilled_bytes = 0;  ///< Live in host memory, and counted in none of the above.
+  std::size_t peak_spilled_bytes = 0;
   std::size_t driver_allocations = 0;  ///< Times that the pool grew.
   std::size_t driver_frees = 0;        ///< Times that it gave memory back.
   std::size_t fences = 0;              ///< Fences that the pool put on streams.
@@ -43,10 +55,10 @@ class pool {
   pool(const pool&) = delete;
   pool& operator=(const pool&) = delete;
   /// A pool that was moved from may only be destroyed or assigned to.
-  pool(pool&& other) noexcept = default;
-  pool& operator=(pool&& other) noexcept = default;
+  pool(pool&& other) noexcept;
+  pool& operator=(pool&& other) noexcept;
   /// The memory goes back once every buffer is freed and the streams are done with it.
-  ~pool() = default;
+  ~pool();
 
   /// Takes a block for work enqueued on `on` from now on. Pinned memory is also ready for the host.
   /// 0 bytes give an empty buffer. Throws `weir::out_of_memory`, or `weir::invalid_argument` if
@@ -66,9 +78,36 @@ class pool {
   [[nodiscard]] std::optional<buffer> try_allocate(std::size_t bytes, const stream& on,
                                                    std::size_t alignment = default_alignment);
 
+  // These five are for pools of device memory, and throw `weir::invalid_argument` on others.
+
+  /// On the device if that can hold it, and else on the host. It moves no other buffer.
+  /// Throws `weir::out_of_memory` if neither can.
+  [[nodiscard]] spillable_buffer allocate_spillable(std::size_t bytes, const stream& on,
+                                                    int priority = 0);
+
+  /// Where `allocate_all` would put each, if nothing else is allocated, freed or moved in between.
+  /// It takes no memory and does not wait.
+  [[nodiscard]] std::vector<place> predict(std::span<const planned_buffer> plans) const;
+
+  /// Allocates all, or throws `weir::out_of_memory` and keeps none. They get the device by priority
+  /// and then smallest first, and are returned in the order of `plans`.
+  [[nodiscard]] std::vector<spillable_buffer> allocate_all(std::span<const planned_buffer> plans,
+                                                           const stream& on);
+
+  /// As `allocate`, but if the device is full it moves this pool's spillable buffers to the host,
+  /// lowest priority and largest first, by copies on `on`. None moves if that would not be enough.
+  /// Appends the `id` of each that did move to `moved`, also when it throws.
+  [[nodiscard]] buffer allocate_making_room(std::size_t bytes, const stream& on,
+                                            std::vector<std::uint64_t>& moved);
+
+  /// Moves back the spilled buffers that fit, highest priority and smallest first, and reports them
+  /// in the same way.
+  void bring_back(const stream& on, std::vector<std::uint64_t>& moved);
+
   [[nodiscard]] pool_stats stats() const;
 
-  /// Gives back to the driver what is free and no longer in use by any stream. Never waits.
+  /// Gives back to the driver what is free and no longer in use by any stream. It waits for no
+  /// stream, though CUDA itself may when it frees.
   void trim();
 
  private:
@@ -79,6 +118,7 @@ class pool {
   };
 
   std::unique_ptr<detail::pool_state, abandon> state_;
+  std::unique_ptr<detail::spill_state> spill_;
 };
 
 }  // namespace weir

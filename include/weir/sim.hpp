@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,18 +21,31 @@ struct options {
   std::size_t page_bytes = std::size_t{2} << 20;
   /// Decides which stream `step` advances.
   std::uint64_t seed = 0;
+  /// How many threads the device holds at once. A kernel's stack is reserved for each of them.
+  std::size_t resident_threads = std::size_t{16} * 2048;
 };
 
 [[nodiscard]] device make_device(const options& chosen = {});
 
-/// Enqueues a kernel that reads some spans and zeroes others.
-void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes);
+struct kernel {
+  std::size_t stack_bytes = 0;  ///< For each thread.
+};
+
+/// Enqueues a kernel that reads some spans and zeroes others. As a real driver does, it first takes
+/// device memory for a stack that is larger than any before, and throws `weir::error` without it.
+void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes,
+            kernel launched = {});
+
+/// As `weir::cuda::reserve_stacks`.
+stack_reservation reserve_stacks(const device& owner, const std::vector<kernel>& kernels,
+                                 const std::function<void()>& warm_up = nullptr);
 
 /// Runs one command of one stream. Returns false if there was none to run.
 bool step(const device& owner);
 
 /// What went wrong in the commands that have run: two accesses to one byte that nothing orders,
-/// an access to memory that was given back, or a call on a destroyed queue. The first 100 are kept.
+/// an access to memory that was given back, a span from before its buffer moved, or a call on a
+/// destroyed queue. The first 100 are kept.
 [[nodiscard]] std::vector<std::string> faults(const device& owner);
 
 /// Lets `calls_before` more driver calls pass, and fails the one after them.

@@ -13,8 +13,10 @@ struct access;
 
 /// The kinds of memory that a pool can hold.
 enum class memory {
-  device,  ///< What kernels work on.
-  pinned,  ///< Host memory that the device copies from and to at full speed.
+  device,   ///< What kernels work on.
+  pinned,   ///< Host memory that the device copies from and to at full speed.
+  mapped,   ///< Host memory that kernels work on where it is.
+  managed,  ///< Memory that the driver moves to whichever of host and device touches it.
 };
 
 /// A range of bytes on a device. It owns nothing, and is valid while the buffer it came from is.
@@ -29,7 +31,7 @@ class span {
   /// Throws `weir::invalid_argument` unless the part lies inside this span.
   [[nodiscard]] span subspan(std::size_t offset_bytes, std::size_t size_bytes) const;
 
-  /// The host's address for pinned memory and for the `cpu` device; null for anything else.
+  /// The host's address for every kind but `device`, and for that on `cpu`; else null.
   [[nodiscard]] void* host_pointer() const noexcept;
 
  private:

@@ -5,6 +5,8 @@
 #include <weir/cpu.hpp>
 #include <weir/device.hpp>
 #include <weir/error.hpp>
+#include <weir/log.hpp>
 #include <weir/pool.hpp>
 #include <weir/span.hpp>
+#include <weir/spill.hpp>
 #include <weir/stream.hpp>

@@ -24,8 +24,8 @@ std::vector<detail::listed_device> list_nothing() {
 constexpr std::array backends{
     backend{"cpu", detail::list_cpu, detail::open_cpu},
     backend{"sim", detail::list_sim, detail::open_sim},
+    backend{"cuda", detail::list_cuda, detail::open_cuda},
     backend{"opencl", detail::list_opencl, detail::open_opencl},
-    backend{"cuda", list_nothing, nullptr},
     backend{"metal", list_nothing, nullptr},
     backend{"sycl", list_nothing, nullptr},
 };
@@ -54,7 +54,7 @@ device open(std::string_view name) {
     }
   }
   throw invalid_argument("there is no device called \"" + std::string(name) +
-                         "\"; try cpu, sim, opencl or opencl:N");
+                         "\"; try cpu, sim, cuda[:N] or opencl[:N]");
 }
 
 device open() {

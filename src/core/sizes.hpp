@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace weir::detail {
@@ -23,6 +24,15 @@ constexpr std::size_t round_up(std::size_t value, std::size_t power_of_two) {
 /// The difference, or 0 where it would be negative.
 constexpr std::size_t excess(std::size_t value, std::size_t over) {
   return value > over ? value - over : 0;
+}
+
+/// For sizes of a few `max_bytes` at most.
+constexpr std::int64_t as_signed(std::size_t bytes) {
+  return static_cast<std::int64_t>(bytes);
+}
+
+constexpr std::size_t at_least_zero(std::int64_t bytes) {
+  return bytes > 0 ? static_cast<std::size_t>(bytes) : 0;
 }
 
 /// The offsets from `begin` up to `end`.

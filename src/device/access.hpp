@@ -19,6 +19,24 @@ struct access {
     return *handle.state_;
   }
 
+  template <class Buffer>
+  static auto& lease(Buffer& owner) {
+    return owner.lease_;
+  }
+
+  template <class Handle, class State>
+  static Handle make(State state) {
+    Handle made;
+    made.state_ = std::move(state);
+    return made;
+  }
+
+  /// The same bytes, seen through a view of their region.
+  static span through(region* view, span memory) {
+    memory.base_ = view;
+    return memory;
+  }
+
   static device wrap(std::shared_ptr<device_state> state) { return device(std::move(state)); }
 
   /// The stream is closed when the last copy of the result is gone.

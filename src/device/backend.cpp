@@ -12,6 +12,13 @@ std::atomic<std::uint64_t> next_region_id{0};
 region::region(std::shared_ptr<device_state> device, std::byte* host)
     : device_(std::move(device)), host_(host), id_(next_region_id++) {}
 
+region::region(const region* viewed)
+    : device_(viewed->device_), host_(viewed->host_), id_(viewed->id_) {}
+
+std::uintptr_t region::address() const {
+  return reinterpret_cast<std::uintptr_t>(host_);
+}
+
 bool region::commit(std::size_t /*offset*/, std::size_t /*bytes*/) {
   throw error("this memory of " + device().info().name + " has no pages");
 }
@@ -25,6 +32,15 @@ std::shared_ptr<void> region::poison_later(std::size_t /*offset*/, std::size_t /
 }
 
 void region::unpoison(std::size_t /*offset*/, std::size_t /*bytes*/) {}
+
+device_state::device_state(device_info info, std::shared_ptr<ledger> account)
+    : info_(std::move(info)), account_(std::move(account)), stacks_(info_.name, account_) {}
+
+void device_state::refuse_kind(memory kind) const {
+  throw invalid_argument(info_.name + " has no " +
+                         (kind == memory::managed ? "managed" : "mapped") +
+                         " memory; use pinned memory and copy it to the device");
+}
 
 std::unique_ptr<region> device_state::reserve(memory /*kind*/, std::size_t /*bytes*/) {
   throw error(info_.name + " has no virtual memory");

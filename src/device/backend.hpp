@@ -1,21 +1,28 @@
 // What a back end implements: a device, its memory, and (in stream_state.hpp) its streams.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include <weir/device.hpp>
 
 #include "device/ledger.hpp"
+#include "device/stacks.hpp"
 
 namespace weir::detail {
 
 class device_state;
 class stream_state;
+
+/// Where spilled buffers go: host memory that kernels work on. Unlike `memory::mapped` the host
+/// never touches it, so it is reused in stream order and needs no address there.
+inline constexpr auto spill_memory = static_cast<memory>(255);
 
 /// One piece of memory from the driver, or one reserved range of addresses.
 /// Destroying it gives it back, unless the process is exiting.
@@ -32,6 +39,9 @@ class region {
   /// Null if the host cannot address the memory.
   [[nodiscard]] std::byte* host() const { return host_; }
 
+  /// What alignment is relative to; 0 if the back end hides addresses.
+  [[nodiscard]] virtual std::uintptr_t address() const;
+
   /// For ranges: puts memory behind whole pages. False if the driver has none.
   virtual bool commit(std::size_t offset, std::size_t bytes);
   /// For ranges: takes it away again. Any committed pages may go, however they were committed.
@@ -41,6 +51,15 @@ class region {
   /// `unpoison` has claimed them since.
   virtual std::shared_ptr<void> poison_later(std::size_t offset, std::size_t bytes);
   virtual void unpoison(std::size_t offset, std::size_t bytes);
+
+  /// For back ends that report stale spans: another region for the same memory, which works until
+  /// it is told to `go_stale`. Others give null.
+  virtual std::unique_ptr<region> make_view() { return nullptr; }
+  virtual void go_stale() noexcept {}
+
+ protected:
+  /// For views, which share the id.
+  explicit region(const region* viewed);
 
  private:
   std::shared_ptr<device_state> device_;
@@ -61,13 +80,22 @@ struct memory_traits {
 /// `weir::error` for any other failure.
 class device_state : public std::enable_shared_from_this<device_state> {
  public:
-  explicit device_state(device_info info) : info_(std::move(info)) {}
+  /// Contexts on one piece of hardware share `account`.
+  device_state(device_info info, std::shared_ptr<ledger> account);
   device_state(const device_state&) = delete;
   device_state& operator=(const device_state&) = delete;
   virtual ~device_state() = default;
 
   [[nodiscard]] const device_info& info() const { return info_; }
 
+  [[nodiscard]] ledger& account() const { return *account_; }
+  [[nodiscard]] kernel_stacks& stacks() { return stacks_; }
+  /// Brings the ledger up to date with what others have taken, if the driver tells.
+  virtual void reconcile() {}
+  /// While one of its streams is captured, nobody may wait for the device or give memory back.
+  [[nodiscard]] bool capturing() const { return captures_ != 0; }
+
+  /// Throws `weir::invalid_argument` for a kind that the device lacks.
   virtual memory_traits traits(memory kind) = 0;
   virtual std::shared_ptr<stream_state> make_stream(stream_options options) = 0;
   /// If the host can address the memory, its address is a multiple of `alignment`.
@@ -80,8 +108,16 @@ class device_state : public std::enable_shared_from_this<device_state> {
   std::uint32_t take_slot();
   void return_slot(std::uint32_t slot) noexcept;
 
+ protected:
+  [[noreturn]] void refuse_kind(memory kind) const;
+
  private:
+  friend class stream_state;
+
   device_info info_;
+  std::shared_ptr<ledger> account_;
+  kernel_stacks stacks_;
+  std::atomic<int> captures_{0};
   std::mutex slots_mutex_;
   std::uint32_t slot_count_ = 0;
   std::vector<std::uint32_t> free_slots_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -17,9 +18,21 @@ class fenced_stream : public stream_state {
  public:
   using stream_state::stream_state;
 
+  /// From now on the native queue may hold work that weir has not seen.
+  void expose() { exposed_ = true; }
+
  protected:
-  /// Enqueues a fence, or gives nothing if all earlier work is known to be done.
-  virtual std::optional<Fence> enqueue_fence() = 0;
+  /// Call after enqueuing anything but a fence. Without any, and unexposed, no fence is needed.
+  void note_command() {
+    const epoch covering = open();
+    for (epoch last = last_command_; last < covering;) {
+      last_command_.compare_exchange_weak(last, covering);
+    }
+  }
+
+  [[nodiscard]] bool exposed() const { return exposed_; }
+
+  virtual Fence enqueue_fence() = 0;
   virtual bool is_passed(const Fence& fence) = 0;
   virtual void host_waits_for(const Fence& fence) = 0;
   virtual void enqueue_wait(const Fence& fence) = 0;
@@ -31,7 +44,8 @@ class fenced_stream : public stream_state {
   };
 
   bool signal(epoch ending) final {
-    std::optional<Fence> fence = enqueue_fence();
+    std::optional<Fence> fence;
+    if (exposed_ || last_command_ > completed()) fence = enqueue_fence();
     const std::lock_guard lock(mutex_);
     if (fence) {
       outstanding_.push_back({ending, std::move(*fence)});
@@ -43,9 +57,14 @@ class fenced_stream : public stream_state {
 
   epoch query() final {
     const std::lock_guard lock(mutex_);
-    while (!outstanding_.empty() && is_passed(outstanding_.front().fence)) {
-      forget_through(outstanding_.front().ending);
+    // Fences pass in order, so a few questions settle any number of them.
+    const auto passed = [&](const entry& each) { return is_passed(each.fence); };
+    if (outstanding_.empty() || !passed(outstanding_.front())) return passed_;
+    auto pending = outstanding_.end();
+    if (outstanding_.size() > 1 && !passed(outstanding_.back())) {
+      pending = std::partition_point(outstanding_.begin() + 1, outstanding_.end() - 1, passed);
     }
+    forget_through(std::prev(pending)->ending);
     return passed_;
   }
 
@@ -59,7 +78,9 @@ class fenced_stream : public stream_state {
 
   void block_stream(stream_state& other, epoch sealed) final {
     const std::optional<entry> found = static_cast<fenced_stream&>(other).first_covering(sealed);
-    if (found) enqueue_wait(found->fence);
+    if (!found) return;
+    enqueue_wait(found->fence);
+    note_command();
   }
 
   /// Nothing, if the epoch is completed.
@@ -75,6 +96,8 @@ class fenced_stream : public stream_state {
     while (!outstanding_.empty() && outstanding_.front().ending <= passed) outstanding_.pop_front();
   }
 
+  std::atomic<bool> exposed_{false};
+  std::atomic<epoch> last_command_{0};  // an epoch that covers it
   std::mutex mutex_;
   std::deque<entry> outstanding_;
   epoch passed_ = 0;

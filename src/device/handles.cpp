@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/sizes.hpp"
 #include "device/access.hpp"
 
 namespace weir {
@@ -85,6 +86,19 @@ const device_info& device::info() const noexcept {
 
 stream device::make_stream(stream_options options) const {
   return detail::access::wrap(state_->make_stream(options));
+}
+
+memory_usage device::usage() const {
+  state_->reconcile();
+  return state_->account().usage();
+}
+
+void device::set_headroom(std::size_t bytes) const {
+  if (const std::size_t capacity = state_->account().capacity(); bytes > capacity) {
+    throw invalid_argument("a headroom of " + detail::format_bytes(bytes) + " is more than the " +
+                           detail::format_bytes(capacity) + " of " + info().name);
+  }
+  state_->account().set_headroom(bytes);
 }
 
 }  // namespace weir

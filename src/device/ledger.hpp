@@ -1,10 +1,14 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <vector>
+
+#include <weir/device.hpp>
+
+#include "core/spin_lock.hpp"
 
 namespace weir::detail {
 
@@ -18,28 +22,49 @@ class lender {
   virtual std::size_t lend(std::size_t bytes) = 0;
 };
 
-/// The capacity of a device, less what all its pools hold. Drivers that overcommit, as Linux and
-/// OpenCL do, would otherwise never refuse.
+/// Who has a device's memory. Drivers that overcommit, as Linux and OpenCL do, would otherwise
+/// never refuse.
 class ledger {
  public:
-  explicit ledger(std::size_t capacity) : capacity_(capacity), available_(capacity) {}
+  using line = std::size_t memory_usage::*;
+  static constexpr line pools = &memory_usage::pool_bytes;
+  static constexpr line stacks = &memory_usage::kernel_stack_bytes;
 
-  [[nodiscard]] std::size_t capacity() const { return capacity_; }
-  [[nodiscard]] std::size_t available() const { return available_; }
-  [[nodiscard]] bool try_charge(std::size_t bytes);
-  void refund(std::size_t bytes) noexcept { available_ += bytes; }
+  explicit ledger(std::size_t capacity);
+
+  [[nodiscard]] std::size_t capacity() const { return lines_.capacity_bytes; }
+  [[nodiscard]] memory_usage usage() const;
+  /// What is left. It is negative if headroom or other programs claim what pools hold already.
+  [[nodiscard]] std::int64_t balance() const;
+
+  /// Charges `bytes` if `keep_free` are still left then.
+  [[nodiscard]] bool try_charge(line to, std::size_t bytes, std::size_t keep_free = 0);
+  /// Enters what the driver has taken, whether or not it was left.
+  void charge(line to, std::size_t bytes) noexcept;
+  void refund(line from, std::size_t bytes) noexcept;
+  void set_headroom(std::size_t bytes);
+  /// Books what is neither free, by the driver's word, nor weir's as somebody else's.
+  void reconcile(std::size_t free_bytes);
 
   void enrol(const std::shared_ptr<lender>& member);
-  [[nodiscard]] std::vector<std::shared_ptr<lender>> lenders_except(const lender* asker);
+  /// What the lenders but `asker` could give back.
+  [[nodiscard]] std::size_t lendable_bytes(const lender* asker);
+  /// Has the lenders but `asker` give back `wanted` bytes, if they can spare `least`. Returns
+  /// whether they gave any.
+  bool borrow(const lender* asker, std::size_t least, std::size_t wanted);
 
  private:
-  std::size_t capacity_;
-  std::atomic<std::size_t> available_;
-  std::mutex mutex_;
+  [[nodiscard]] std::int64_t balance_locked() const;
+  [[nodiscard]] std::vector<std::shared_ptr<lender>> lenders_except(const lender* asker);
+
+  mutable spin_lock lines_lock_;
+  memory_usage lines_;
+  std::mutex lenders_mutex_;
   std::vector<std::weak_ptr<lender>> lenders_;
 };
 
-/// The machine's RAM, or the container's share, which the `cpu` device and all pinned pools share.
-ledger& host_ledger();
+/// The machine's RAM, or the container's share. The `cpu` device and the host memory of every other
+/// device draw on it.
+const std::shared_ptr<ledger>& host_ledger();
 
 }  // namespace weir::detail

@@ -18,6 +18,7 @@ stream_state::stream_state(std::shared_ptr<device_state> device, stream_traits t
     : device_(std::move(device)),
       traits_(traits),
       slot_(device_->take_slot()),
+      guards_(traits.guarded ? 1 : 0),
       id_(next_stream_id++) {}
 
 stream_state::~stream_state() {
@@ -41,6 +42,7 @@ bool stream_state::seal_through(epoch needed) {
 }
 
 epoch stream_state::seal_locked() {
+  if (capture_declared()) refuse_in_capture("put a fence on");
   // The epoch ends before its fence is enqueued. So whoever still saw it open had enqueued their
   // work ahead of the fence. If the fence fails, the next one covers this epoch too.
   const epoch ending = open_++;
@@ -65,7 +67,8 @@ bool stream_state::wait_for(stream_state& other, epoch sealed) {
   if (&other == this || other.completed() >= sealed) return false;
   const std::lock_guard lock(order_);
   known_wait& known = waits_[other.slot_ % waits_.size()];
-  if (known.covers(other, sealed)) return false;
+  if (known.covers(other, sealed) || !takes_work()) return false;
+  if (capture_declared()) refuse_in_capture("add a wait to");
   block_stream(other, sealed);
   known = {other.id_, sealed};
   return true;
@@ -91,6 +94,34 @@ void stream_state::close() noexcept {
     }
   }
   on_close();
+}
+
+void stream_state::begin_capture() {
+  const std::lock_guard lock(order_);
+  if (!capture_declared()) seal_locked();
+  ++guards_;
+  ++device_->captures_;
+}
+
+void stream_state::end_capture() noexcept {
+  const std::lock_guard lock(order_);
+  --guards_;
+  --device_->captures_;
+  try {
+    // Nobody else would fence the frees that an eager stream made in the meantime.
+    if (traits_.eager && !capture_declared() && !process_is_exiting()) seal_locked();
+  } catch (const std::exception&) {
+    // They stay pending until its next fence.
+  }
+}
+
+void stream_state::admit_allocation() {
+  if (capture_declared()) refuse_in_capture("allocate on");
+}
+
+void stream_state::refuse_in_capture(const char* what) const {
+  throw error(std::string("cannot ") + what + " a stream of " + device_->info().name +
+              " while it is being captured into a graph; do that before the capture or after it");
 }
 
 void stream_state::note_completed(epoch passed) {

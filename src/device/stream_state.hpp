@@ -28,6 +28,8 @@ struct stream_traits {
   bool eager = false;
   /// The native queue is the program's, and weir cannot keep it alive.
   bool borrowed = false;
+  /// Each allocation must call `admit_allocation` first.
+  bool guarded = false;
 };
 
 /// A stream as a timeline. New work joins the *open* epoch. *Sealing* ends that epoch with a fence,
@@ -46,6 +48,10 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   [[nodiscard]] std::uint32_t slot() const { return slot_; }
   [[nodiscard]] bool eager() const { return traits_.eager; }
   [[nodiscard]] bool closed() const { return closed_; }
+
+  /// Whether the program can still enqueue work on it.
+  [[nodiscard]] bool takes_work() const { return !closed_ || (traits_.borrowed && traits_.eager); }
+  [[nodiscard]] bool guarded() const { return guards_.load(std::memory_order_relaxed) != 0; }
 
   /// Covers all the work that the calling thread has enqueued or knows of.
   [[nodiscard]] epoch open() const { return open_; }
@@ -69,11 +75,20 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   /// The last `weir::stream` is gone.
   void close() noexcept;
 
+  /// Seals the stream. Until `end_capture`, sealing, waiting and allocating on it are refused.
+  void begin_capture();
+  void end_capture() noexcept;
+  /// Throws `weir::error` if a guarded stream cannot be allocated on now.
+  virtual void admit_allocation();
+
   // The back end's part. Sizes are checked and not 0.
 
   virtual void upload(const location& to, const void* from) = 0;
   virtual void download(void* to, const location& from) = 0;
   virtual void fill(const location& to, std::uint8_t value) = 0;
+  /// Copies between device and spill memory. The source is given up once this returns, so a back
+  /// end whose copies can fail later, while the device lives on, waits for the result.
+  virtual void relocate(const location& to, const location& from) = 0;
   /// Keeps `object` until the work so far is done, without touching the native queue.
   /// False if the back end cannot.
   virtual bool keep(const std::shared_ptr<void>& /*object*/) { return false; }
@@ -90,6 +105,8 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   virtual void block_stream(stream_state& other, epoch sealed) = 0;
   virtual void on_close() noexcept {}
 
+  [[noreturn]] void refuse_in_capture(const char* what) const;
+
   /// For back ends that see all the work: set before enqueuing returns, cleared when all is done.
   const std::atomic<bool>* busy_ = nullptr;
 
@@ -103,12 +120,14 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
     }
   };
 
+  [[nodiscard]] bool capture_declared() const { return guards_ > (traits_.guarded ? 1U : 0U); }
   epoch seal_locked();
   void note_completed(epoch passed);
 
   std::shared_ptr<device_state> device_;
   stream_traits traits_;
   std::uint32_t slot_;
+  std::atomic<std::uint32_t> guards_;  // the trait, and each declared capture
   std::uint64_t id_;
   std::atomic<epoch> open_{1};
   std::atomic<epoch> sealed_{0};

@@ -9,17 +9,15 @@ namespace {
 
 /// Where pages are smaller than this, a range still grows and shrinks by this much if it can.
 constexpr std::size_t growth_step = 2 * mib;
-/// Holes cost addresses but, once given back, no memory. So a range is larger than the limit.
-constexpr std::size_t range_over_limit = 4;
+/// What spilling leaves to the rest of the machine, unless it is given a limit.
+constexpr std::size_t host_reserve = 4 * gib;
 
-constexpr std::size_t small_request = 1 * mib;
-constexpr std::size_t small_segment = 2 * mib;
-constexpr std::size_t medium_segment = 20 * mib;
-
-/// A whole number of such blocks, so that equal requests can fill a budget to the last byte.
-std::size_t segment_for(std::size_t size) {
-  const std::size_t target = size <= small_request ? small_segment : medium_segment;
-  return std::max<std::size_t>(target / size, 1) * size;
+growth_rules rules_for(const memory_traits& traits, const std::optional<std::size_t>& budget) {
+  const std::size_t limit = std::min(budget.value_or(max_bytes), traits.account->capacity());
+  return {.page_bytes = budget.value_or(SIZE_MAX) >= traits.page_bytes ? traits.page_bytes : 0,
+          .block_alignment = std::max(granule, traits.alignment),
+          .limit_bytes = limit,
+          .largest_request = std::min(limit, traits.largest_allocation)};
 }
 
 }  // namespace
@@ -29,7 +27,7 @@ backing::holdings::holdings(device_state& owner, ledger& account)
 
 backing::holdings::~holdings() {
   regions.clear();
-  account.refund(bytes);
+  account.refund(ledger::pools, bytes);
 }
 
 backing::backing(offset_allocator& blocks, pool_stats& stats, device_state& device,
@@ -39,21 +37,32 @@ backing::backing(offset_allocator& blocks, pool_stats& stats, device_state& devi
       kind_(options.kind),
       traits_(device.traits(kind_)),
       budget_(options.budget),
-      page_(budget_.value_or(SIZE_MAX) >= traits_.page_bytes ? traits_.page_bytes : 0) {
+      rules_(rules_for(traits_, budget_)),
+      page_(rules_.page_bytes),
+      keep_free_(kind_ == spill_memory && !budget_ ? std::min(rules_.limit_bytes / 2, host_reserve)
+                                                   : 0) {
+  rules_.limit_bytes -= keep_free_;
   held_ = std::make_shared<holdings>(device, *traits_.account);
-}
-
-std::size_t backing::largest_request() const {
-  return std::min({budget_.value_or(max_bytes), traits_.account->capacity(),
-                   traits_.largest_allocation, max_bytes});
 }
 
 std::size_t backing::budget_left() const {
   return budget_.value_or(SIZE_MAX) - held_->bytes;
 }
 
+std::int64_t backing::ledger_left() const {
+  return held_->account.balance() - as_signed(keep_free_);
+}
+
 std::size_t backing::room() const {
-  return std::min(budget_left(), held_->account.available());
+  return std::min(budget_left(), at_least_zero(ledger_left()));
+}
+
+std::optional<segment_id> backing::segment_of(const region* base) const {
+  const auto& all = held_->regions;
+  const auto found =
+      std::find_if(all.begin(), all.end(), [&](const auto& each) { return each.get() == base; });
+  if (found == all.end()) return std::nullopt;
+  return static_cast<segment_id>(found - all.begin());
 }
 
 extent backing::pages_under(block_id id, const run& place) const {
@@ -73,33 +82,34 @@ std::size_t backing::missing_bytes(const std::optional<run>& place, std::size_t 
 template <class Take>
 bool backing::charged(std::size_t bytes, Take take) {
   refused_ = false;
-  if (bytes > budget_left() || !held_->account.try_charge(bytes)) return false;
+  if (bytes > budget_left() || !held_->account.try_charge(ledger::pools, bytes, keep_free_))
+    return false;
   try {
     refused_ = !take();
   } catch (...) {
-    held_->account.refund(bytes);
+    held_->account.refund(ledger::pools, bytes);
     throw;
   }
   if (refused_) {
-    held_->account.refund(bytes);
+    held_->account.refund(ledger::pools, bytes);
     return false;
   }
-  stats_.held_bytes = held_->bytes += bytes;
+  held_->bytes += bytes;
+  stats_.held_bytes += bytes;
   stats_.peak_held_bytes = std::max(stats_.peak_held_bytes, stats_.held_bytes);
   return true;
 }
 
-void backing::note_given_back(std::size_t bytes) {
-  stats_.held_bytes = held_->bytes -= bytes;
-  held_->account.refund(bytes);
-  ++stats_.driver_frees;
+void backing::discharge(std::size_t bytes) {
+  held_->bytes -= bytes;
+  held_->account.refund(ledger::pools, bytes);
 }
 
 block_id backing::enter(std::unique_ptr<region> memory, offset_allocator::segment shape,
                         shelf_id state) {
   const segment_id slot = blocks_.next_segment();
   if (slot >= held_->regions.size()) held_->regions.resize(slot + 1);
-  shape.address = reinterpret_cast<std::uintptr_t>(memory->host());
+  shape.address = memory->address();
   const block_id id = blocks_.add_segment(shape, state);
   held_->regions[slot] = std::move(memory);
   return id;
@@ -107,10 +117,8 @@ block_id backing::enter(std::unique_ptr<region> memory, offset_allocator::segmen
 
 bool backing::add_range(std::size_t size, std::size_t alignment) {
   const std::size_t least = round_up(size + excess(alignment, page_), page_);
-  const std::size_t limit = std::min(budget_.value_or(max_bytes), held_->account.capacity());
-  const std::size_t wanted = std::min(limit, max_bytes) * range_over_limit;
   // Addresses can be short too: under `ulimit -v`, or a sanitizer.
-  for (std::size_t bytes = std::max(least, round_up(wanted, page_));;
+  for (std::size_t bytes = std::max(least, rules_.range_bytes());;
        bytes = std::max(least, round_up(bytes / 2, page_))) {
     if (auto range = held_->device->reserve(kind_, bytes)) {
       enter(std::move(range), {.size = bytes}, shelf::frontier);
@@ -167,10 +175,11 @@ bool backing::commit_gaps(segment_id segment, const std::vector<gap>& gaps) {
   });
 }
 
-block_id backing::add_segment(std::size_t size, std::size_t alignment, bool exactly) {
+block_id backing::add_segment(std::size_t size, std::size_t alignment, sizing how) {
   block_id added = no_block;
   const auto try_size = [&](std::size_t bytes) {
-    const std::size_t smallest = bytes > medium_segment && !exactly ? small_request + 1 : 0;
+    const bool large = bytes > growth_rules::medium_segment && how != sizing::initial;
+    const std::size_t smallest = large ? growth_rules::small_request + 1 : 0;
     return charged(bytes, [&] {
       auto memory = held_->device->allocate(kind_, bytes, alignment);
       if (!memory) return false;
@@ -178,10 +187,8 @@ block_id backing::add_segment(std::size_t size, std::size_t alignment, bool exac
       return true;
     });
   };
-  // Near the limit, a segment takes as many such blocks as still fit.
-  const std::size_t most = std::min(room(), traits_.largest_allocation) / size * size;
-  const std::size_t generous = exactly ? size : std::min(segment_for(size), most);
-  if ((generous > size && try_size(generous)) || try_size(size)) ++stats_.driver_allocations;
+  const std::size_t wanted = rules_.segment_bytes(size, how, room());
+  if ((wanted > size && try_size(wanted)) || try_size(size)) ++stats_.driver_allocations;
   return added;
 }
 
@@ -218,15 +225,40 @@ std::size_t backing::give_back(std::size_t bytes, const std::optional<run>& keep
         blocks_.reserve(2);
         base(free.segment)->decommit(part.begin, part.size());
         blocks_.vacate(id, part);
+        discharge(part.size());
       } else {
+        retired_.push_back(std::move(held_->regions[free.segment]));
+        retired_bytes_ += part.size();
         blocks_.remove_segment(id);
-        held_->regions[free.segment].reset();
       }
-      note_given_back(part.size());
+      stats_.held_bytes -= part.size();
+      ++stats_.driver_frees;
       given += part.size();
     }
   }
   return given;
+}
+
+void backing::release_retired(std::unique_lock<spin_lock>& lock) {
+  if (retired_.empty()) return;
+  auto regions = std::exchange(retired_, {});
+  const std::size_t bytes = std::exchange(retired_bytes_, 0);
+  ++releasing_;
+  lock.unlock();
+  regions.clear();
+  lock.lock();
+  discharge(bytes);
+  --releasing_;
+  releasing_.notify_all();
+}
+
+bool backing::await_releases(std::unique_lock<spin_lock>& lock) {
+  const unsigned threads = releasing_;
+  if (threads == 0) return false;
+  lock.unlock();
+  releasing_.wait(threads);
+  lock.lock();
+  return true;
 }
 
 }  // namespace weir::detail

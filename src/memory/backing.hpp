@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "core/offset_allocator.hpp"
 #include "core/runs.hpp"
 #include "device/backend.hpp"
+#include "memory/growth_rules.hpp"
 
 namespace weir::detail {
 
@@ -23,14 +26,17 @@ class backing {
           const pool_options& options);
 
   [[nodiscard]] const memory_traits& traits() const { return traits_; }
-  [[nodiscard]] bool paged() const { return page_ != 0; }
+  [[nodiscard]] const growth_rules& rules() const { return rules_; }
+  [[nodiscard]] bool paged() const { return rules_.paged(); }
   [[nodiscard]] const std::optional<std::size_t>& budget() const { return budget_; }
-  /// No request above this can ever be met.
-  [[nodiscard]] std::size_t largest_request() const;
   [[nodiscard]] std::size_t budget_left() const;
+  /// What this pool may still take from the ledger. It can be negative.
+  [[nodiscard]] std::int64_t ledger_left() const;
   /// Whether the last growth failed in the driver, and not for want of room.
   [[nodiscard]] bool refused() const { return refused_; }
   [[nodiscard]] region* base(segment_id id) const { return held_->regions[id].get(); }
+  /// Nothing if the region is not the pool's any more.
+  [[nodiscard]] std::optional<segment_id> segment_of(const region* base) const;
   /// Owns the regions and their charge in the ledger.
   [[nodiscard]] std::shared_ptr<void> ownership() const { return held_; }
 
@@ -45,13 +51,18 @@ class backing {
   /// Commits the pages that `place` lacks, which become idle blocks to be carved.
   bool commit(const run& place);
   /// Allocates a segment that starts with room for the block, and gives its idle block.
-  block_id add_segment(std::size_t size, std::size_t alignment, bool exactly);
+  block_id add_segment(std::size_t size, std::size_t alignment, sizing how);
 
   /// The parts of a free stretch that could go back to the driver, without touching `keep`.
   [[nodiscard]] std::array<extent, 2> returnable(const run& free,
                                                  const std::optional<run>& keep) const;
   /// Gives back about `bytes` of idle memory outside `keep`. Returns how much it gave.
   std::size_t give_back(std::size_t bytes, const std::optional<run>& keep);
+  /// Frees the segments that `give_back` has set aside. It unlocks meanwhile, since a driver may
+  /// wait for the whole device then.
+  void release_retired(std::unique_lock<spin_lock>& lock);
+  /// Waits, unlocked, if another thread is doing that. Returns whether it waited.
+  bool await_releases(std::unique_lock<spin_lock>& lock);
 
  private:
   struct holdings {
@@ -60,7 +71,7 @@ class backing {
 
     std::shared_ptr<device_state> device;
     ledger& account;
-    std::size_t bytes = 0;
+    std::size_t bytes = 0;  // retired segments too, until the driver has them back
     std::vector<std::unique_ptr<region>> regions;  // by segment
   };
 
@@ -76,7 +87,7 @@ class backing {
   block_id enter(std::unique_ptr<region> memory, offset_allocator::segment shape, shelf_id state);
   template <class Take>
   bool charged(std::size_t bytes, Take take);
-  void note_given_back(std::size_t bytes);
+  void discharge(std::size_t bytes);
 
   std::shared_ptr<holdings> held_;
   offset_allocator& blocks_;
@@ -84,7 +95,12 @@ class backing {
   memory kind_;
   memory_traits traits_;
   std::optional<std::size_t> budget_;
+  growth_rules rules_;
   std::size_t page_;
+  std::size_t keep_free_;
+  std::vector<std::unique_ptr<region>> retired_;
+  std::size_t retired_bytes_ = 0;
+  std::atomic<unsigned> releasing_{0};  // threads
   bool refused_ = false;
 };
 

@@ -25,7 +25,7 @@ block_id pool_state::find(const request& want, guard& lock) {
       const auto place =
           best_place(want, patience::any_fence, shelf::frontier, blocks_.shelf_count() - 1);
       if (const block_id id = claim(place, want)) return id;
-      if (!make_room(want, place, lock)) return no_block;
+      if (!make_room(want.size, place, lock)) return no_block;
     }
     // The lock may have been released, so anything may have changed.
     if (const block_id id = take_ready(want)) return id;
@@ -58,19 +58,14 @@ block_id pool_state::take_behind_early_fence(const request& want) {
 /// The host can enqueue copies faster than a device runs them. Without this, a loop over pinned
 /// memory would take more of it in every round.
 bool pool_state::wait_for_backlog(const request& want, guard& lock) {
-  if (!order_.host_writes()) return false;
+  if (!order_.host_writes() || device_.capturing()) return false;
   return wait_unlocked(order_.backlog(want.lane, std::max(least_backlog, 2 * peak_live_bytes_)),
                        lock);
 }
 
-block_id pool_state::grow(const request& want, bool exactly) {
-  if (!backing_.paged()) {
-    blocks_.reserve(3);
-    const block_id added = backing_.add_segment(want.size, want.alignment, exactly);
-    if (added == no_block) return no_block;
-    if (want.lane != no_lane) order_.assign_if_alone(added, want.lane);
-    return blocks_.carve(added, {0, want.size}, want.lane);
-  }
+block_id pool_state::grow(const request& want) {
+  if (backing_.budget_left() != 0 && &account() == &device_.account()) device_.reconcile();
+  if (!backing_.paged()) return start_segment(want, want.size, want.segment);
   const auto vacant_place = [&] {
     return best_place(want, patience_before_growth(), shelf::frontier, shelf::vacant);
   };
@@ -80,6 +75,15 @@ block_id pool_state::grow(const request& want, bool exactly) {
     place = vacant_place();
   }
   return claim(place, want);
+}
+
+/// Puts the block at the start of a new segment of `segment_bytes` or, as `how` allows, more.
+block_id pool_state::start_segment(const request& want, std::size_t segment_bytes, sizing how) {
+  blocks_.reserve(3);
+  const block_id added = backing_.add_segment(segment_bytes, want.alignment, how);
+  if (added == no_block) return no_block;
+  if (want.lane != no_lane) order_.assign_if_alone(added, want.lane);
+  return blocks_.carve(added, {0, want.size}, want.lane);
 }
 
 /// Puts the block at `place`, unless that takes more memory than there is or a wait on the host.

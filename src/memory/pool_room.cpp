@@ -8,11 +8,14 @@ namespace weir::detail {
 
 /// Gets ready for a block at `place`, or in new memory. False if nothing more can be done; in that
 /// case it has neither waited nor given anything back, unless the driver is what refuses.
-bool pool_state::make_room(const request& want, const std::optional<run>& place, guard& lock) {
-  const std::size_t missing = backing_.missing_bytes(place, want.size);
+bool pool_state::make_room(std::size_t size, const std::optional<run>& place, guard& lock) {
+  if (device_.capturing()) return false;
+  if (backing_.await_releases(lock)) return true;
+  const std::size_t missing = backing_.missing_bytes(place, size);
   const std::size_t over_budget = excess(missing, backing_.budget_left());
-  const std::size_t short_by =
-      std::max(over_budget, excess(missing, backing_.traits().account->available()));
+  const std::size_t over_ledger =
+      missing == 0 ? 0 : at_least_zero(as_signed(missing) - backing_.ledger_left());
+  const std::size_t short_by = std::max(over_budget, over_ledger);
   const std::vector<event> waits = host_waits_at(place);
   if (short_by == 0 && wait_unlocked(waits, lock)) return true;
   if (short_by == 0 && !backing_.refused()) return true;  // a sibling has just made room
@@ -28,27 +31,22 @@ bool pool_state::make_room(const request& want, const std::optional<run>& place,
 /// Has the other pools on the device give back `wanted` bytes, if they can spare `least`.
 bool pool_state::borrow(std::size_t least, std::size_t wanted, guard& lock) {
   lock.unlock();
-  std::size_t lent = 0;
-  {
-    const auto siblings = backing_.traits().account->lenders_except(this);
-    std::size_t lendable = 0;
-    for (const auto& each : siblings) lendable += each->lendable_bytes();
-    for (const auto& each : siblings) {
-      if (lendable >= least && lent < wanted) lent += each->lend(wanted - lent);
-    }
-  }
+  const bool lent = account().borrow(this, least, wanted);
   lock.lock();
-  return lent != 0;
+  return lent;
 }
 
 std::size_t pool_state::lendable_bytes() {
-  const guard lock(lock_);
+  if (device_.capturing()) return 0;
+  guard lock(lock_);
+  backing_.await_releases(lock);
   order_.begin_request();
   order_.collect(no_lane, 0);
   return returnable_bytes(std::nullopt);
 }
 
 std::size_t pool_state::lend(std::size_t bytes) {
+  if (device_.capturing()) return 0;
   guard lock(lock_);
   return give_back(bytes, std::nullopt, lock);
 }
@@ -56,30 +54,33 @@ std::size_t pool_state::lend(std::size_t bytes) {
 /// Gives back idle memory, and waits for more to become idle until `bytes` have gone.
 std::size_t pool_state::give_back(std::size_t bytes, const std::optional<run>& keep, guard& lock) {
   std::size_t given = backing_.give_back(bytes, keep);
+  backing_.release_retired(lock);
   while (given < bytes && wait_unlocked(frees_that_matter(bytes - given, keep), lock)) {
     order_.begin_request();
     order_.collect(no_lane, 0);
     given += backing_.give_back(bytes - given, keep);
+    backing_.release_retired(lock);
   }
   return given;
 }
 
-/// Calls `visit(run)` for each stretch that could go back once its fenced frees are done.
-template <class Visit>
-void pool_state::for_each_returnable(const std::optional<run>& keep, Visit visit) const {
+/// The stretches that could go back once their fenced frees are done.
+std::vector<run> pool_state::returnable_runs(const std::optional<run>& keep) const {
   const auto fenced = [&](const block& each) {
     return each.is_free() && order_.admits(each, no_lane, patience::any_fence);
   };
+  std::vector<run> parts;
   for_each_run(blocks_, shelf::parked, blocks_.shelf_count() - 1, fenced, [&](const run& free) {
     for (const extent part : backing_.returnable(free, keep)) {
-      if (part.size() != 0) visit(run{free.first, free.segment, part});
+      if (part.size() != 0) parts.push_back({free.first, free.segment, part});
     }
   });
+  return parts;
 }
 
 std::size_t pool_state::returnable_bytes(const std::optional<run>& keep) const {
   std::size_t bytes = 0;
-  for_each_returnable(keep, [&](const run& part) { bytes += part.bytes.size(); });
+  for (const run& part : returnable_runs(keep)) bytes += part.bytes.size();
   return bytes;
 }
 
@@ -87,11 +88,11 @@ std::size_t pool_state::returnable_bytes(const std::optional<run>& keep) const {
 std::vector<event> pool_state::frees_that_matter(std::size_t bytes,
                                                  const std::optional<run>& keep) const {
   std::vector<block_id> pending;
-  for_each_returnable(keep, [&](const run& part) {
+  for (const run& part : returnable_runs(keep)) {
     for_each_block(blocks_, part, [&](block_id id) {
       if (blocks_[id].shelf != shelf::idle) pending.push_back(id);
     });
-  });
+  }
   std::sort(pending.begin(), pending.end(),
             [&](block_id a, block_id b) { return blocks_[a].size > blocks_[b].size; });
   std::vector<event> waits;

@@ -23,11 +23,13 @@ pool_state* pool_state::make(device_state& device, const pool_options& options) 
 }
 
 pool_state::pool_state(device_state& device, const pool_options& options)
-    : order_(blocks_, stats_, device, options.kind == memory::pinned),
+    : order_(blocks_, stats_, device,
+             options.kind != memory::device && options.kind != spill_memory),
       backing_(blocks_, stats_, device, options),
-      block_alignment_(std::max(granule, backing_.traits().alignment)),
-      usual_bytes_(order_.host_writes() || backing_.traits().poisoned ? 0
-                                                                      : backing_.largest_request()),
+      block_alignment_(backing_.rules().block_alignment),
+      usual_bytes_(order_.host_writes() || backing_.traits().poisoned
+                       ? 0
+                       : backing_.rules().largest_request),
       poisoned_(backing_.traits().poisoned),
       device_(device) {}
 
@@ -52,7 +54,7 @@ inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, la
                                                         stream_state& on, std::size_t alignment) {
   // Subtracting 1 sends 0 to the other path too.
   if (bytes - 1 >= usual_bytes_ || alignment - 1 >= block_alignment_ ||
-      (alignment & (alignment - 1)) != 0) [[unlikely]] {
+      (alignment & (alignment - 1)) != 0 || on.guarded()) [[unlikely]] {
     return allocate_unusual(granted, bytes, on, alignment);
   }
   const std::size_t size = round_up(bytes, block_alignment_);
@@ -68,26 +70,37 @@ inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, la
 }
 
 bool pool_state::allocate_unusual(lease& granted, std::size_t bytes, stream_state& on,
-                                  std::size_t alignment) {
+                                  std::size_t alignment, placing how) {
   if (!std::has_single_bit(alignment)) {
     throw invalid_argument("an alignment must be a power of two, and " + std::to_string(alignment) +
                            " is not");
   }
   if (&on.device() != &device_) refuse_device("the stream", on.device(), device_);
   if (bytes == 0) return true;
-  if (bytes > backing_.largest_request() || alignment > max_bytes) return false;
+  if (on.guarded()) on.admit_allocation();
+  if (bytes > backing_.rules().largest_request || alignment > max_bytes) return false;
 
   guard lock(lock_);
   const request want{round_up(bytes, block_alignment_), std::max(alignment, block_alignment_),
-                     order_.lane_of(on)};
-  order_.reserve_use();
-  block_id id = take_ready(want);
-  if (id == no_block) id = find(want, lock);
+                     order_.lane_of(on),
+                     how == placing::usual ? sizing::generous : sizing::movable};
+  const block_id id = place_block(want, how, lock);
   if (id == no_block) return false;
   grant(granted, id, bytes, want.lane);
   if (order_.host_writes()) order_.add_use(id, want.lane, no_lane);
   if (poisoned_) granted.base->unpoison(granted.offset, bytes);
   return true;
+}
+
+block_id pool_state::place_block(const request& want, placing how, guard& lock) {
+  order_.reserve_use();
+  if (how != placing::planned) {
+    if (const block_id id = take_ready(want)) return id;
+    // A pool that spills is often full, and then need not look.
+    if (how == placing::movable && live_bytes_ + want.size > limit_bytes()) return no_block;
+    if (const block_id id = find(want, lock); id != no_block || how == placing::usual) return id;
+  }
+  return find_planned(want, lock);
 }
 
 [[gnu::always_inline]] inline void pool_state::free(const lease& held,
@@ -139,51 +152,11 @@ void pool_state::used_on(const lease& held, stream_state& other) {
 
 bool pool_state::take_initial(std::size_t bytes) {
   if (bytes == 0) return true;
-  if (bytes > backing_.largest_request()) return false;
-  const block_id id = grow({round_up(bytes, block_alignment_), block_alignment_, no_lane}, true);
+  if (bytes > backing_.rules().largest_request) return false;
+  const block_id id =
+      grow({round_up(bytes, block_alignment_), block_alignment_, no_lane, sizing::initial});
   if (id != no_block) blocks_.make_idle(id);
   return id != no_block;
-}
-
-out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on) {
-  const guard lock(lock_);
-  std::size_t largest = 0;
-  for_each_run(
-      blocks_, shelf::parked, blocks_.shelf_count() - 1,
-      [](const block& each) { return each.is_free(); },
-      [&](const run& free) { largest = std::max(largest, free.bytes.size()); });
-  const std::size_t pending = order_.pending_bytes(on != nullptr ? order_.lane_of(*on) : no_lane);
-  const std::size_t free = stats_.held_bytes - live_bytes_;
-  const memory_traits& traits = backing_.traits();
-  const auto& budget = backing_.budget();
-
-  std::string advice = "free some buffers, or use a device with more memory";
-  if (budget && bytes > excess(*budget, live_bytes_)) {
-    advice = "raise the budget, or free some buffers";
-  } else if (bytes > traits.largest_allocation) {
-    advice = "this device allows " + format_bytes(traits.largest_allocation) + " in one block";
-  } else if (const std::size_t others =
-                 traits.account->capacity() - traits.account->available() - stats_.held_bytes;
-             others != 0 && bytes > free + traits.account->available()) {
-    advice = "other pools hold " + format_bytes(others) + "; " + advice;
-  } else if (bytes <= free + std::min(backing_.budget_left(), traits.account->available())) {
-    advice = backing_.refused()
-                 ? "the driver has less memory than it reports; is it shared?"
-                 : "what is left lies between live blocks or is less than a page; allow more";
-  }
-  out_of_memory failure(
-      "out of memory on " + device_.info().name + " (" + format_bytes(traits.account->capacity()) +
-      (budget ? ", budget " + format_bytes(*budget) : "") + "): asked for " + format_bytes(bytes) +
-      "\n  live " + format_bytes(live_bytes_) + ", held " + format_bytes(stats_.held_bytes) +
-      ", free " + format_bytes(free) + " (largest block " + format_bytes(largest) +
-      ", pending on other streams " + format_bytes(pending) + ")\n  " + advice);
-  failure.asked_bytes = bytes;
-  failure.live_bytes = live_bytes_;
-  failure.held_bytes = stats_.held_bytes;
-  failure.largest_free_bytes = largest;
-  failure.pending_bytes = pending;
-  failure.budget_bytes = budget;
-  return failure;
 }
 
 pool_stats pool_state::stats() {
@@ -195,10 +168,12 @@ pool_stats pool_state::stats() {
 }
 
 void pool_state::trim() {
-  const guard lock(lock_);
+  if (device_.capturing()) return;
+  guard lock(lock_);
   order_.forget_closed_streams();
   order_.collect(no_lane, 0);
   backing_.give_back(SIZE_MAX, std::nullopt);
+  backing_.release_retired(lock);
 }
 
 void pool_state::abandon() noexcept {
@@ -238,13 +213,6 @@ void end_lease(const lease& held) noexcept {
 
 using detail::access;
 
-pool::pool(const device& owner, const pool_options& options)
-    : state_(detail::pool_state::make(access::state(owner), options)) {}
-
-void pool::abandon::operator()(detail::pool_state* state) const noexcept {
-  state->abandon();
-}
-
 buffer pool::allocate(std::size_t bytes, const stream& on, std::size_t alignment) {
   buffer taken;
   if (!state_->allocate(taken.lease_, bytes, access::state(on), alignment)) [[unlikely]] {
@@ -258,14 +226,6 @@ std::optional<buffer> pool::try_allocate(std::size_t bytes, const stream& on,
   buffer taken;
   if (!state_->allocate(taken.lease_, bytes, access::state(on), alignment)) return std::nullopt;
   return taken;
-}
-
-pool_stats pool::stats() const {
-  return state_->stats();
-}
-
-void pool::trim() {
-  state_->trim();
 }
 
 void buffer::reset(const stream& last_user) noexcept {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <weir/error.hpp>
@@ -15,9 +16,17 @@
 #include "core/spin_lock.hpp"
 #include "device/ledger.hpp"
 #include "memory/backing.hpp"
+#include "memory/layout.hpp"
 #include "memory/reuse_order.hpp"
 
 namespace weir::detail {
+
+/// How a block is placed.
+enum class placing {
+  usual,
+  movable,  ///< As usual, in a segment of its own if it is large, and as planned before giving up.
+  planned,  ///< Where `layout` puts it.
+};
 
 /// What a `weir::pool` and its buffers share. It owns itself, until the pool is destroyed and the
 /// last buffer is freed. pool_state.cpp has the calls; pool_policy.cpp says what happens on a miss.
@@ -29,14 +38,24 @@ class alignas(64) pool_state final : public lender {
 
   /// Fills in `granted` unless `bytes` is 0. False if there is no memory.
   bool allocate(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment);
+  /// The same, for any request.
+  bool allocate_unusual(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment,
+                        placing how = placing::usual);
   /// Frees on the stream of the allocation, or on `other`.
   void free(const lease& held, stream_state* other) noexcept;
   void used_on(const lease& held, stream_state& other);
-  /// Describes why `allocate` failed.
-  out_of_memory shortage(std::size_t bytes, stream_state* on);
+  /// Describes why `allocate` failed. `why` replaces the pool's own advice.
+  out_of_memory shortage(std::size_t bytes, stream_state* on, const std::string& why = "");
   pool_stats stats();
   void trim();
   void abandon() noexcept;
+
+  [[nodiscard]] device_state& device() const { return device_; }
+  [[nodiscard]] ledger& account() const { return *backing_.traits().account; }
+  [[nodiscard]] std::size_t limit_bytes() const { return backing_.rules().limit_bytes; }
+  /// Fences the streams that have frees pending, here and in sibling pools, but waits for none.
+  layout survey();
+  std::optional<segment_id> segment_of(const lease& held);
 
   std::size_t lendable_bytes() override;
   std::size_t lend(std::size_t bytes) override;
@@ -51,6 +70,7 @@ class alignas(64) pool_state final : public lender {
     std::size_t size;
     std::size_t alignment;
     lane_id lane;
+    sizing segment = sizing::generous;
   };
 
   block_id take_ready(const request& want) {
@@ -59,7 +79,7 @@ class alignas(64) pool_state final : public lender {
                : blocks_.take_aligned(want.size, want.alignment, want.lane);
   }
 
-  bool allocate_unusual(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment);
+  block_id place_block(const request& want, placing how, guard& lock);
   void grant(lease& granted, block_id id, std::size_t bytes, lane_id lane);
   lane_id lane_or_wait(stream_state& other, lane_id home, guard& lock) noexcept;
   void free_poisoned(const lease& held, lane_id on) noexcept;
@@ -69,21 +89,28 @@ class alignas(64) pool_state final : public lender {
   block_id take_another_streams_hole(const request& want);
   block_id take_behind_early_fence(const request& want);
   bool wait_for_backlog(const request& want, guard& lock);
-  block_id grow(const request& want, bool exactly = false);
+  block_id grow(const request& want);
+  block_id start_segment(const request& want, std::size_t segment_bytes, sizing how);
   block_id claim(const std::optional<run>& place, const request& want);
   [[nodiscard]] std::optional<run> best_place(const request& want, patience limit, shelf_id first,
                                               shelf_id last) const;
   [[nodiscard]] patience patience_before_growth() const;
   [[nodiscard]] std::vector<event> host_waits_at(const std::optional<run>& place) const;
 
-  bool make_room(const request& want, const std::optional<run>& place, guard& lock);
+  layout survey(guard& lock);
+  block_id find_planned(const request& want, guard& lock);
+  [[nodiscard]] std::optional<run> start_of_empty_segment(std::size_t segment_bytes,
+                                                          std::size_t size) const;
+
+  [[nodiscard]] std::string advice(std::size_t bytes) const;
+
+  bool make_room(std::size_t size, const std::optional<run>& place, guard& lock);
   bool borrow(std::size_t least, std::size_t wanted, guard& lock);
   std::size_t give_back(std::size_t bytes, const std::optional<run>& keep, guard& lock);
   [[nodiscard]] std::size_t returnable_bytes(const std::optional<run>& keep) const;
   [[nodiscard]] std::vector<event> frees_that_matter(std::size_t bytes,
                                                      const std::optional<run>& keep) const;
-  template <class Visit>
-  void for_each_returnable(const std::optional<run>& keep, Visit visit) const;
+  [[nodiscard]] std::vector<run> returnable_runs(const std::optional<run>& keep) const;
   bool wait_unlocked(const std::vector<event>& waits, guard& lock);
 
   // All that an allocation or a free writes, outside blocks and lanes, shares one cache line.

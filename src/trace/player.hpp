@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include <weir/pool.hpp>
@@ -10,8 +11,9 @@
 
 namespace weir::detail {
 
-/// Makes a trace's calls on a pool, through its public interface.
-class player {
+/// Makes a trace's calls on a pool, through its public interface, with either kind of buffer.
+template <class Buffer>
+class basic_player {
  public:
   /// Watches nothing, at no cost.
   struct unobserved {
@@ -20,7 +22,7 @@ class player {
   };
 
   /// `streams` has one for each of the trace's queues.
-  player(const trace& recorded, pool& from, std::vector<stream> streams)
+  basic_player(const trace& recorded, pool& from, std::vector<stream> streams)
       : recorded_(recorded),
         pool_(from),
         streams_(std::move(streams)),
@@ -36,10 +38,10 @@ class player {
   template <class Observer = unobserved>
   void play_part(std::span<const operation> steps, Observer&& observer = {}) {
     for (const operation& step : steps) {
-      buffer& block = blocks_[step.slot];
+      Buffer& block = blocks_[step.slot];
       const stream& on = streams_[step.stream];
       if (!step.frees) {
-        block = pool_.allocate(step.bytes, on);
+        block = allocate(step.bytes, on);
         homes_[step.slot] = step.stream;
         observer.allocated(step, block, on);
       } else if (homes_[step.slot] == step.stream) {
@@ -73,11 +75,21 @@ class player {
   }
 
  private:
+  Buffer allocate(std::size_t bytes, const stream& on) {
+    if constexpr (std::is_same_v<Buffer, buffer>) {
+      return pool_.allocate(bytes, on);
+    } else {
+      return pool_.allocate_spillable(bytes, on);
+    }
+  }
+
   const trace& recorded_;
   pool& pool_;
   std::vector<stream> streams_;
-  std::vector<buffer> blocks_;
+  std::vector<Buffer> blocks_;
   std::vector<std::uint16_t> homes_;
 };
+
+using player = basic_player<buffer>;
 
 }  // namespace weir::detail

@@ -19,9 +19,11 @@ std::string way_out(const device& on) {
   return is_sim(on) ? "" : "; replay it with --device sim, which needs no real memory";
 }
 
-void check_fit(const trace& recorded, const device& on) {
+void check_fit(const trace& recorded, const device& on, const replay_options& options) {
   const device_info& info = on.info();
-  if (recorded.peak_live_bytes > info.memory_bytes) {
+  // A budget that the device can meet is judged by the pool, with its numbers.
+  const bool bounded = options.spill || options.budget_bytes.value_or(SIZE_MAX) < info.memory_bytes;
+  if (!bounded && recorded.peak_live_bytes > info.memory_bytes) {
     throw error(fmt::format("the trace needs {} at its peak and {} has {}{}",
                             format_bytes(recorded.peak_live_bytes), info.name,
                             format_bytes(info.memory_bytes), way_out(on)));
@@ -89,7 +91,8 @@ class inspector {
 };
 
 /// Plays the trace and frees what it leaves. Gives the nanoseconds of the playing.
-double timed_pass(player& calls) {
+template <class Player>
+double timed_pass(Player& calls) {
   const auto start = std::chrono::steady_clock::now();
   calls.play();
   const std::chrono::duration<double, std::nano> spent = std::chrono::steady_clock::now() - start;
@@ -99,7 +102,8 @@ double timed_pass(player& calls) {
 
 /// The median of as many passes as take about 20 ms; nothing if one runs out of memory, which
 /// segments that the first pass left behind can cause under a tight budget.
-std::optional<double> warm_pass_ns(player& calls) {
+template <class Player>
+std::optional<double> warm_pass_ns(Player& calls) {
   constexpr double enough_ns = 20e6;
   constexpr std::size_t enough_passes = 101;
   std::vector<double> passes;
@@ -114,14 +118,12 @@ std::optional<double> warm_pass_ns(player& calls) {
   return passes[passes.size() / 2];
 }
 
-}  // namespace
-
-replay_result replay(const trace& recorded, const device& on, const replay_options& options) {
-  check_fit(recorded, on);
+template <class Buffer>
+replay_result replay_with(const trace& recorded, const device& on, const replay_options& options) {
   pool memory(on, {.budget = options.budget_bytes});
   std::vector<stream> streams;
   while (streams.size() < recorded.queues) streams.push_back(on.make_stream());
-  player calls(recorded, memory, std::move(streams));
+  basic_player<Buffer> calls(recorded, memory, std::move(streams));
   const auto count = static_cast<double>(recorded.operations.size());
 
   replay_result result;
@@ -137,12 +139,24 @@ replay_result replay(const trace& recorded, const device& on, const replay_optio
       result.first_pass_ns_per_operation = timed_pass(calls) / count;
     }
   } catch (const out_of_memory& failure) {
-    if (options.budget_bytes && *options.budget_bytes < on.info().memory_bytes) throw;
-    throw error(failure.what() + way_out(on));
+    if (options.spill || options.budget_bytes.value_or(SIZE_MAX) >= on.info().memory_bytes) {
+      throw error(failure.what() + way_out(on));
+    }
+    throw error(
+        fmt::format("{}\n  the trace has {} live at its peak; --spill puts the rest on the host",
+                    failure.what(), format_bytes(recorded.peak_live_bytes)));
   }
   result.stats = memory.stats();
   if (const auto ns = warm_pass_ns(calls)) result.ns_per_operation = *ns / count;
   return result;
+}
+
+}  // namespace
+
+replay_result replay(const trace& recorded, const device& on, const replay_options& options) {
+  check_fit(recorded, on, options);
+  return options.spill ? replay_with<spillable_buffer>(recorded, on, options)
+                       : replay_with<buffer>(recorded, on, options);
 }
 
 }  // namespace weir::detail

@@ -13,6 +13,8 @@ namespace weir::detail {
 
 struct replay_options {
   std::optional<std::size_t> budget_bytes = std::nullopt;
+  /// A block that the device cannot hold goes to the host.
+  bool spill = false;
   /// Fill each block through its stream, and check it before the free.
   bool verify = false;
   bool keep_placements = false;

@@ -64,11 +64,11 @@ TEST_F(cpu_backend, destroying_a_pool_neither_waits_nor_unmaps_what_is_in_use) {
     work.fill(data, 4);
     work.download(std::span(received), data);
   }
-  const std::size_t available = detail::host_ledger().available();
+  const std::size_t available = detail::host_ledger()->usage().available_bytes;
   held.open();
   work.synchronize();
   EXPECT_THAT(received, Each(4));
-  EXPECT_GE(detail::host_ledger().available(), available + mib);
+  EXPECT_GE(detail::host_ledger()->usage().available_bytes, available + mib);
 }
 
 TEST_F(cpu_backend, trim_returns_the_pages_to_the_system) {

@@ -51,8 +51,7 @@ TEST(command, devices_lists_what_is_there_and_why_the_rest_is_not) {
   EXPECT_EQ(found["devices"][0]["name"], "cpu");
   EXPECT_GT(found["devices"][0]["memory_bytes"], 0);
   EXPECT_TRUE(found["devices"][1]["description"].is_string());
-  EXPECT_EQ(found["unavailable"][0]["name"], "opencl");
-  EXPECT_THAT(found["unavailable"][0]["reason"].get<std::string>(), HasSubstr("no OpenCL"));
+  EXPECT_THAT(found["unavailable"].dump(), HasSubstr(R"({"name":"opencl","reason":"no OpenCL)"));
   EXPECT_THAT(weir("devices").out, HasSubstr("sim"));
 }
 

@@ -20,14 +20,14 @@ class cpu_device final : public device_state {
       : device_state({"cpu",
                       "this machine's processor (" +
                           std::to_string(std::thread::hardware_concurrency()) + " threads) and RAM",
-                      host_ledger().capacity()}) {
+                      host_ledger()->capacity()},
+                     host_ledger()) {
     watch_for_exit();
   }
 
   memory_traits traits(memory /*kind*/) override {
-    return {.account = &host_ledger(),
-            .page_bytes = cpu_page_bytes(),
-            .poisoned = sanitizer_is_active()};
+    return {
+        .account = &account(), .page_bytes = cpu_page_bytes(), .poisoned = sanitizer_is_active()};
   }
 
   std::shared_ptr<stream_state> make_stream(stream_options options) override {

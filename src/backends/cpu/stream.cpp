@@ -73,6 +73,10 @@ void cpu_stream::fill(const location& to, std::uint8_t value) {
   launch_callable([to = address(to), value, size = to.size] { std::memset(to, value, size); });
 }
 
+void cpu_stream::relocate(const location& to, const location& from) {
+  upload(to, address(from));
+}
+
 bool cpu_stream::keep(const std::shared_ptr<void>& object) {
   // The program's own jobs are not in our queue. Eager and closed streams have just fenced them.
   if (submit_ && !eager() && !closed()) launch(nullptr);

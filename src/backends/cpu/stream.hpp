@@ -20,6 +20,7 @@ class cpu_stream final : public stream_state {
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
+  void relocate(const location& to, const location& from) override;
   bool keep(const std::shared_ptr<void>& object) override;
   void report_failure() override;
 

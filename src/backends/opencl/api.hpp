@@ -33,11 +33,13 @@
   each(clReleaseMemObject) \
   each(clEnqueueReadBuffer) \
   each(clEnqueueWriteBuffer) \
+  each(clEnqueueCopyBuffer) \
   each(clEnqueueFillBuffer) \
   each(clEnqueueMapBuffer) \
   each(clEnqueueUnmapMemObject) \
   each(clEnqueueMarkerWithWaitList) \
   each(clEnqueueBarrierWithWaitList) \
+  each(clGetKernelWorkGroupInfo) \
   each(clFlush) \
   each(clGetEventInfo) \
   each(clWaitForEvents) \

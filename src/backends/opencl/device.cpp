@@ -7,6 +7,7 @@
 #include "backends/opencl/stream.hpp"
 #include "core/block.hpp"
 #include "core/sizes.hpp"
+#include "core/weak_cache.hpp"
 
 namespace weir::detail {
 namespace {
@@ -22,6 +23,13 @@ std::size_t base_alignment(cl_device_id id) {
   return std::bit_ceil(std::max<std::size_t>(bits / 8, granule));
 }
 
+std::shared_ptr<ledger> ledger_of(cl_device_id id) {
+  return weak_cache<cl_device_id, ledger>::instance().find_or(id, [&] {
+    return std::make_shared<ledger>(
+        cl_info<cl_ulong>(cl().clGetDeviceInfo, id, CL_DEVICE_GLOBAL_MEM_SIZE));
+  });
+}
+
 }  // namespace
 
 device_info describe_opencl(std::string name, cl_device_id id) {
@@ -33,10 +41,9 @@ device_info describe_opencl(std::string name, cl_device_id id) {
 }
 
 opencl_device::opencl_device(std::string name, cl_ref<cl_context> context, cl_device_id id)
-    : device_state(describe_opencl(std::move(name), id)),
+    : device_state(describe_opencl(std::move(name), id), ledger_of(id)),
       context_(std::move(context)),
       id_(id),
-      ledger_(info().memory_bytes),
       alignment_(base_alignment(id)),
       largest_allocation_(round_down(
           cl_info<cl_ulong>(cl().clGetDeviceInfo, id, CL_DEVICE_MAX_MEM_ALLOC_SIZE), alignment_)) {
@@ -44,7 +51,9 @@ opencl_device::opencl_device(std::string name, cl_ref<cl_context> context, cl_de
 }
 
 memory_traits opencl_device::traits(memory kind) {
-  return {.account = kind == memory::pinned ? &host_ledger() : &ledger_,
+  // In OpenCL 1.2, no buffer is the host's and the kernels' at once.
+  if (kind == memory::mapped || kind == memory::managed) refuse_kind(kind);
+  return {.account = kind == memory::device ? &account() : host_ledger().get(),
           .largest_allocation = largest_allocation_,
           .alignment = alignment_};
 }
@@ -66,7 +75,8 @@ std::unique_ptr<region> opencl_device::allocate(memory kind, std::size_t bytes,
   if (pinned) bytes += alignment;  // a mapping may start anywhere
   if (bytes > largest_allocation_) return nullptr;
   cl_int status = CL_SUCCESS;
-  const cl_mem_flags flags = CL_MEM_READ_WRITE | (pinned ? CL_MEM_ALLOC_HOST_PTR : 0);
+  const cl_mem_flags flags =
+      CL_MEM_READ_WRITE | (kind == memory::device ? 0 : CL_MEM_ALLOC_HOST_PTR);
   cl_mem made = cl().clCreateBuffer(context(), flags, bytes, nullptr, &status);
   if (cl_is_out_of_memory(status)) return nullptr;
   cl_check(status, "clCreateBuffer");

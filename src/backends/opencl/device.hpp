@@ -27,7 +27,6 @@ class opencl_device final : public device_state {
 
   cl_ref<cl_context> context_;
   cl_device_id id_;
-  ledger ledger_;
   std::size_t alignment_;
   std::size_t largest_allocation_;
   std::once_flag mapping_queue_made_;

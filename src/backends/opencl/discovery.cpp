@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "backends/backends.hpp"
 #include "backends/opencl/device.hpp"
+#include "core/weak_cache.hpp"
 #include "device/access.hpp"
 
 namespace weir::detail {
@@ -66,17 +66,10 @@ std::vector<listed_device> list_opencl() {
 }
 
 device open_opencl(std::size_t index) {
-  static std::mutex mutex;
-  // Never destroyed, since a device may be opened during static destruction.
-  static auto* const opened = new std::map<std::size_t, std::weak_ptr<device_state>>;
-  const std::lock_guard lock(mutex);
-  auto state = (*opened)[index].lock();
-  if (!state) {
+  return access::wrap(weak_cache<std::size_t, opencl_device>::instance().find_or(index, [&] {
     cl_device_id id = find_devices().at(index);
-    (*opened)[index] = state =
-        std::make_shared<opencl_device>(name_at(index), make_context(id), id);
-  }
-  return access::wrap(std::move(state));
+    return std::make_shared<opencl_device>(name_at(index), make_context(id), id);
+  }));
 }
 
 }  // namespace weir::detail

@@ -89,4 +89,23 @@ adopted_memory adopt_memory(const device& owner, cl_mem buffer) {
       cl_info<std::size_t>(query, buffer, CL_MEM_SIZE));
 }
 
+stack_reservation reserve_stacks(const device& owner, const std::vector<cl_kernel>& kernels,
+                                 const std::function<void()>& warm_up) {
+  detail::opencl_device& native = native_device(owner);
+  const auto query = [&](cl_kernel kernel, auto... rest) {
+    return cl().clGetKernelWorkGroupInfo(kernel, native.id(), rest...);
+  };
+  std::optional<std::size_t> frame;
+  for (cl_kernel kernel : kernels) {
+    if (kernel == nullptr) throw invalid_argument("cannot reserve the stack of a null kernel");
+    frame = std::max<std::size_t>(frame.value_or(0),
+                                  cl_info<cl_ulong>(query, kernel, CL_KERNEL_PRIVATE_MEM_SIZE));
+  }
+  // OpenCL does not say how many threads a compute unit holds; it is one full work-group at least.
+  const std::size_t threads =
+      cl_info<cl_uint>(cl().clGetDeviceInfo, native.id(), CL_DEVICE_MAX_COMPUTE_UNITS) *
+      cl_info<std::size_t>(cl().clGetDeviceInfo, native.id(), CL_DEVICE_MAX_WORK_GROUP_SIZE);
+  return native.stacks().reserve(frame, {.resident_threads = threads}, warm_up);
+}
+
 }  // namespace weir::opencl

@@ -16,7 +16,7 @@ opencl_stream::opencl_stream(std::shared_ptr<device_state> device, cl_ref<cl_com
       out_of_order_(out_of_order) {}
 
 cl_command_queue opencl_stream::share() {
-  shared_ = true;
+  expose();
   return queue_.get();
 }
 
@@ -29,9 +29,7 @@ template <class Enqueue>
 void opencl_stream::command(const char* call, Enqueue enqueue) {
   keep_order();
   cl_check(enqueue(), call);
-  const epoch covering = open();
-  for (epoch last = last_command_; last < covering;)
-    last_command_.compare_exchange_weak(last, covering);
+  note_command();
   keep_order();
 }
 
@@ -64,8 +62,23 @@ void opencl_stream::fill(const location& to, std::uint8_t value) {
   });
 }
 
-std::optional<cl_ref<cl_event>> opencl_stream::enqueue_fence() {
-  if (!shared_ && last_command_ <= completed()) return std::nullopt;
+// A driver may find only when the copy runs that it has no memory behind the new buffer.
+void opencl_stream::relocate(const location& to, const location& from) {
+  const opencl::native_span target = opencl_buffer::native(to);
+  const opencl::native_span source = opencl_buffer::native(from);
+  cl_ref<cl_event> copied;
+  command("clEnqueueCopyBuffer", [&] {
+    cl_event made = nullptr;
+    const cl_int status =
+        cl().clEnqueueCopyBuffer(queue_.get(), source.buffer, target.buffer, source.offset_bytes,
+                                 target.offset_bytes, to.size, 0, nullptr, &made);
+    if (status == CL_SUCCESS) copied = cl_own(made, cl().clReleaseEvent);
+    return status;
+  });
+  host_waits_for(copied);
+}
+
+cl_ref<cl_event> opencl_stream::enqueue_fence() {
   const auto enqueue =
       out_of_order_ ? cl().clEnqueueBarrierWithWaitList : cl().clEnqueueMarkerWithWaitList;
   cl_event made = nullptr;

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
-#include <optional>
 
 #include "backends/opencl/api.hpp"
 #include "device/fenced_stream.hpp"
@@ -15,15 +13,16 @@ class opencl_stream final : public fenced_stream<cl_ref<cl_event>> {
   opencl_stream(std::shared_ptr<device_state> device, cl_ref<cl_command_queue> queue,
                 stream_options options, bool out_of_order);
 
-  /// From now on the queue may hold work that weir has not seen.
+  /// Exposes the queue.
   cl_command_queue share();
 
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
+  void relocate(const location& to, const location& from) override;
 
  private:
-  std::optional<cl_ref<cl_event>> enqueue_fence() override;
+  cl_ref<cl_event> enqueue_fence() override;
   bool is_passed(const cl_ref<cl_event>& fence) override;
   void host_waits_for(const cl_ref<cl_event>& fence) override;
   void enqueue_wait(const cl_ref<cl_event>& fence) override;
@@ -34,8 +33,6 @@ class opencl_stream final : public fenced_stream<cl_ref<cl_event>> {
 
   cl_ref<cl_command_queue> queue_;
   bool out_of_order_;
-  std::atomic<bool> shared_{false};
-  std::atomic<epoch> last_command_{0};  // an epoch that covers it
 };
 
 }  // namespace weir::detail

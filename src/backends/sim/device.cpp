@@ -1,5 +1,6 @@
 #include "backends/sim/device.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "backends/backends.hpp"
@@ -38,13 +39,16 @@ std::vector<sim_bytes> bytes_of(const stream_state& on, const std::vector<span>&
 }  // namespace
 
 sim_device::sim_device(const sim::options& chosen)
-    : device_state(describe(chosen)), driver(chosen), ledger_(chosen.memory_bytes) {
+    : device_state(describe(chosen), std::make_shared<ledger>(chosen.memory_bytes)),
+      driver(chosen) {
   [[maybe_unused]] static const bool once = (watch_for_exit(), true);
 }
 
 memory_traits sim_device::traits(memory kind) {
-  if (kind == memory::pinned) return {.account = &host_ledger()};
-  return {.account = &ledger_, .page_bytes = driver.options().page_bytes};
+  if (kind == spill_memory) return {.account = &spill_ledger_};
+  if (kind == memory::managed) return {.account = &account()};
+  if (kind != memory::device) return {.account = host_ledger().get()};
+  return {.account = &account(), .page_bytes = driver.options().page_bytes};
 }
 
 std::shared_ptr<stream_state> sim_device::make_stream(stream_options options) {
@@ -55,12 +59,13 @@ std::shared_ptr<stream_state> sim_device::make_stream(stream_options options) {
 std::unique_ptr<region> sim_device::allocate(memory kind, std::size_t bytes,
                                              std::size_t alignment) {
   auto storage = std::make_shared<sim_storage>();
-  if (kind == memory::pinned) {
-    storage->pinned.reset(
+  storage->on_device = kind == memory::device || kind == memory::managed;
+  if (kind != memory::device && kind != spill_memory) {
+    storage->real.reset(
         static_cast<std::byte*>(std::aligned_alloc(alignment, round_up(bytes, alignment))));
-    if (!storage->pinned) return nullptr;
+    if (!storage->real) return nullptr;
   }
-  if (!driver.map(storage->history, {0, bytes}, kind == memory::device)) return nullptr;
+  if (!driver.map(storage->history, {0, bytes}, storage->on_device)) return nullptr;
   return std::make_unique<sim_region>(shared_from_this(), driver, std::move(storage), bytes);
 }
 
@@ -119,8 +124,13 @@ device make_device(const options& chosen) {
   return access::wrap(std::make_shared<detail::sim_device>(chosen));
 }
 
-void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes) {
+void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes,
+            kernel launched) {
   detail::sim_stream& queue = detail::sim_of(on);
+  if (!detail::sim_of(queue.device()).driver.reserve_stack(launched.stack_bytes)) {
+    throw error("sim: no memory is left for a kernel's stack of " +
+                detail::format_bytes(launched.stack_bytes) + " for each thread");
+  }
   queue.enqueue([reads = detail::bytes_of(queue, reads),
                  writes = detail::bytes_of(queue, writes)](const detail::sim_moment& now) {
     detail::sim_history::fault found;
@@ -131,6 +141,20 @@ void launch(const stream& on, const std::vector<span>& reads, const std::vector<
     for (const auto& each : writes) note(each.fill(now, 0));
     return found;
   });
+}
+
+stack_reservation reserve_stacks(const device& owner, const std::vector<kernel>& kernels,
+                                 const std::function<void()>& warm_up) {
+  detail::sim_driver& driver = driver_of(owner);
+  std::optional<std::size_t> frame;
+  for (const kernel& each : kernels) frame = std::max(frame.value_or(0), each.stack_bytes);
+  return access::state(owner).stacks().reserve(
+      frame,
+      {.resident_threads = driver.options().resident_threads,
+       .reserve = [&](std::size_t bytes) { return driver.reserve_stack(bytes); },
+       .reserved_frame_bytes = [&] { return driver.stack_bytes(); },
+       .free_bytes = [&] { return driver.options().memory_bytes - driver.used_bytes(); }},
+      warm_up);
 }
 
 bool step(const device& owner) {

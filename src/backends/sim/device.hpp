@@ -22,7 +22,7 @@ class sim_device final : public device_state {
   sim_driver driver;
 
  private:
-  ledger ledger_;
+  ledger spill_ledger_{max_bytes};  // spilled bytes are as unreal as the device's
 };
 
 [[nodiscard]] bool is_sim(const device& owner);

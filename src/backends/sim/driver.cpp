@@ -182,6 +182,24 @@ void sim_driver::on_host(const sim_effect& effect) {
   note(effect(host_step()));
 }
 
+bool sim_driver::reserve_stack(std::size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (bytes <= stack_bytes_) return true;
+  const std::size_t threads = std::max<std::size_t>(options_.resident_threads, 1);
+  const std::size_t more = bytes - stack_bytes_;
+  if (!passes(sim_call::allocate) || more > (options_.memory_bytes - used_bytes_) / threads) {
+    return false;
+  }
+  used_bytes_ += more * options_.resident_threads;
+  stack_bytes_ = bytes;
+  return true;
+}
+
+std::size_t sim_driver::stack_bytes() {
+  const std::lock_guard lock(mutex_);
+  return stack_bytes_;
+}
+
 void sim_driver::fail_call(std::size_t calls_before) {
   const std::lock_guard lock(mutex_);
   calls_before_failure_ = calls_before;

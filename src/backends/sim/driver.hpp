@@ -83,6 +83,11 @@ class sim_driver {
   void release(sim_history& history, std::size_t bytes, bool on_device) noexcept;
   void on_host(const sim_effect& effect);
 
+  /// Raises each thread's stack to `bytes`. False if there is no memory for that.
+  bool reserve_stack(std::size_t bytes);
+  [[nodiscard]] std::size_t stack_bytes();
+  [[nodiscard]] std::size_t used_bytes();
+
   void fail_call(std::size_t calls_before);
   std::vector<std::string> faults();
 
@@ -91,7 +96,6 @@ class sim_driver {
   [[nodiscard]] bool failure_is_pending();
   [[nodiscard]] std::size_t calls(sim_call kind);
   [[nodiscard]] std::size_t all_calls();
-  [[nodiscard]] std::size_t used_bytes();
   /// From now on any call ends the process, as it may with a real driver.
   void shut_down();
 
@@ -113,6 +117,7 @@ class sim_driver {
   std::vector<std::shared_ptr<sim_queue>> by_handle_;
   std::vector<std::shared_ptr<sim_queue>> running_;  // with a handle, or with commands left
   std::size_t used_bytes_ = 0;
+  std::size_t stack_bytes_ = 0;
   std::optional<std::size_t> calls_before_failure_;
   std::array<std::size_t, static_cast<std::size_t>(sim_call::host_wait) + 1> calls_{};
   std::vector<std::string> faults_;

@@ -86,6 +86,19 @@ sim_history::fault sim_history::set_mapped(extent bytes, const sim_moment& now, 
   return found;
 }
 
+sim_history::fault sim_history::copy(extent bytes, const sim_moment& now, sim_history& source,
+                                     std::size_t from) {
+  const std::size_t shift = bytes.begin - from;  // may wrap, and wraps back when it is added
+  fault found;
+  source.for_each({from, from + bytes.size()}, [&](extent part, const stretch& there) {
+    sim_contents contents = there.contents;
+    contents.uploaded_at += shift;
+    fault met = write({part.begin + shift, part.end + shift}, now, contents);
+    if (!found) found = std::move(met);
+  });
+  return found;
+}
+
 void sim_history::copy_out(extent bytes, std::byte* to) {
   for_each(bytes, [&](extent part, const stretch& here) {
     std::byte* const at = to + (part.begin - bytes.begin);

@@ -49,6 +49,9 @@ class sim_history {
   /// The host puts memory behind the bytes, or takes it away.
   fault set_mapped(extent bytes, const sim_moment& now, bool mapped);
 
+  /// A write of what `source` holds from offset `from` on.
+  fault copy(extent bytes, const sim_moment& now, sim_history& source, std::size_t from);
+
   void copy_out(extent bytes, std::byte* to);
   [[nodiscard]] bool holds_only(extent bytes, std::uint8_t value);
   [[nodiscard]] std::size_t mapped_bytes(extent bytes);

@@ -6,16 +6,25 @@
 #include "device/access.hpp"
 
 namespace weir::detail {
+namespace {
+
+constexpr const char* stale_span = "a command uses a stale span: its buffer has moved since";
+
+}  // namespace
 
 sim_region::sim_region(std::shared_ptr<device_state> device, sim_driver& driver,
                        std::shared_ptr<sim_storage> storage, std::size_t bytes)
-    : region(std::move(device), storage->pinned.get()),
+    : region(std::move(device), storage->real.get()),
       driver_(driver),
       storage_(std::move(storage)),
       bytes_(bytes) {}
 
+sim_region::sim_region(const sim_region* viewed)
+    : region(viewed), driver_(viewed->driver_), storage_(viewed->storage_), bytes_(0) {}
+
 sim_region::~sim_region() {
-  if (!process_is_exiting()) driver_.release(storage_->history, bytes_, !storage_->pinned);
+  if (bytes_ == 0 || process_is_exiting()) return;
+  driver_.release(storage_->history, bytes_, storage_->on_device);
 }
 
 // As on CUDA, each page is mapped and unmapped whole.
@@ -37,11 +46,13 @@ void sim_region::decommit(std::size_t offset, std::size_t bytes) {
 
 sim_bytes::sim_bytes(const location& place)
     : storage(as_native<sim_region>(*place.base, place.base->device(), "sim").storage()),
-      bytes{place.offset, place.offset + place.size} {}
+      bytes{place.offset, place.offset + place.size},
+      stale(static_cast<const sim_region&>(*place.base).stale()) {}
 
 sim_history::fault sim_bytes::read(const sim_moment& now, void* to) const {
-  if (to != nullptr && storage->pinned) {
-    std::memmove(to, storage->pinned.get() + bytes.begin, bytes.size());
+  if (stale) return stale_span;
+  if (to != nullptr && storage->real) {
+    std::memmove(to, storage->real.get() + bytes.begin, bytes.size());
   } else if (to != nullptr) {
     storage->history.copy_out(bytes, static_cast<std::byte*>(to));
   }
@@ -49,16 +60,25 @@ sim_history::fault sim_bytes::read(const sim_moment& now, void* to) const {
 }
 
 sim_history::fault sim_bytes::fill(const sim_moment& now, std::uint8_t value) const {
-  if (storage->pinned) std::memset(storage->pinned.get() + bytes.begin, value, bytes.size());
+  if (stale) return stale_span;
+  if (storage->real) std::memset(storage->real.get() + bytes.begin, value, bytes.size());
   return storage->history.write(bytes, now, {.value = value});
 }
 
 sim_history::fault sim_bytes::write(const sim_moment& now, const void* from) const {
+  if (stale) return stale_span;
   const auto* const first = static_cast<const std::byte*>(from);
   auto copy = std::make_shared<const std::vector<std::byte>>(first, first + bytes.size());
-  if (storage->pinned) std::memcpy(storage->pinned.get() + bytes.begin, copy->data(), bytes.size());
+  if (storage->real) std::memcpy(storage->real.get() + bytes.begin, copy->data(), bytes.size());
   return storage->history.write(bytes, now,
                                 {.uploaded = std::move(copy), .uploaded_at = bytes.begin});
+}
+
+sim_history::fault sim_bytes::copy(const sim_moment& now, const sim_bytes& from) const {
+  const sim_history::fault reading = from.read(now);
+  const sim_history::fault writing =
+      storage->history.copy(bytes, now, from.storage->history, from.bytes.begin);
+  return reading ? reading : writing;
 }
 
 }  // namespace weir::detail

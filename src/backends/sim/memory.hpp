@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
@@ -12,19 +13,25 @@ namespace weir::detail {
 /// Shared with queued commands, so that one which comes too late is a fault and not a crash.
 struct sim_storage {
   sim_history history;
-  /// Pinned memory is real, since the host writes it.
-  std::unique_ptr<std::byte, decltype(&std::free)> pinned{nullptr, &std::free};
+  /// For the kinds that the host touches.
+  std::unique_ptr<std::byte, decltype(&std::free)> real{nullptr, &std::free};
+  bool on_device = true;
 };
 
 class sim_region final : public region {
  public:
   sim_region(std::shared_ptr<device_state> device, sim_driver& driver,
              std::shared_ptr<sim_storage> storage, std::size_t bytes);
+  /// A view of `viewed`.
+  explicit sim_region(const sim_region* viewed);
   ~sim_region() override;
 
   bool commit(std::size_t offset, std::size_t bytes) override;
   void decommit(std::size_t offset, std::size_t bytes) override;
+  std::unique_ptr<region> make_view() override { return std::make_unique<sim_region>(this); }
+  void go_stale() noexcept override { stale_ = true; }
 
+  [[nodiscard]] bool stale() const { return stale_; }
   [[nodiscard]] const std::shared_ptr<sim_storage>& storage() const { return storage_; }
 
  private:
@@ -32,7 +39,8 @@ class sim_region final : public region {
 
   sim_driver& driver_;
   std::shared_ptr<sim_storage> storage_;
-  std::size_t bytes_;
+  std::size_t bytes_;  // 0 in a view
+  std::atomic<bool> stale_{false};
 };
 
 /// The bytes that a command touches.
@@ -42,9 +50,12 @@ struct sim_bytes {
   [[nodiscard]] sim_history::fault read(const sim_moment& now, void* to = nullptr) const;
   [[nodiscard]] sim_history::fault fill(const sim_moment& now, std::uint8_t value) const;
   [[nodiscard]] sim_history::fault write(const sim_moment& now, const void* from) const;
+  /// For memory that is not real.
+  [[nodiscard]] sim_history::fault copy(const sim_moment& now, const sim_bytes& from) const;
 
   std::shared_ptr<sim_storage> storage;
   extent bytes;
+  bool stale;  ///< When the command was enqueued.
 };
 
 }  // namespace weir::detail

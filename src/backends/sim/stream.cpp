@@ -11,7 +11,9 @@ sim_stream::sim_stream(std::shared_ptr<device_state> device, sim_driver& driver,
       driver_(driver),
       handle_(handle),
       queue_(driver.find_queue(handle)),
-      borrowed_(traits.borrowed) {}
+      borrowed_(traits.borrowed) {
+  expose();  // so that every fence is one that tests can count and fail
+}
 
 sim_stream::~sim_stream() {
   if (!borrowed_ && !process_is_exiting()) driver_.destroy_queue(handle_);
@@ -33,7 +35,13 @@ void sim_stream::fill(const location& to, std::uint8_t value) {
   enqueue([to = sim_bytes(to), value](const sim_moment& now) { return to.fill(now, value); });
 }
 
-std::optional<sim_fence> sim_stream::enqueue_fence() {
+void sim_stream::relocate(const location& to, const location& from) {
+  enqueue([to = sim_bytes(to), from = sim_bytes(from)](const sim_moment& now) {
+    return to.copy(now, from);
+  });
+}
+
+sim_fence sim_stream::enqueue_fence() {
   return driver_.enqueue_fence(handle_, *queue_);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "backends/sim/driver.hpp"
 #include "device/fenced_stream.hpp"
@@ -20,9 +19,10 @@ class sim_stream final : public fenced_stream<sim_fence> {
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
+  void relocate(const location& to, const location& from) override;
 
  private:
-  std::optional<sim_fence> enqueue_fence() override;
+  sim_fence enqueue_fence() override;
   bool is_passed(const sim_fence& fence) override;
   void host_waits_for(const sim_fence& fence) override;
   void enqueue_wait(const sim_fence& fence) override;

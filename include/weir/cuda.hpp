@@ -1,0 +1,131 @@
+// The `cuda` back end's native side. It needs no CUDA header: `CUstream` and `cudaStream_t` are
+// both `CUstream_st*`. Each function throws `weir::invalid_argument` if it is given a device,
+// stream or memory of another back end. None changes which context is current.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+#include <weir/device.hpp>
+#include <weir/span.hpp>
+#include <weir/stream.hpp>
+
+struct CUctx_st;
+struct CUfunc_st;
+struct CUmod_st;
+struct CUstream_st;
+
+namespace weir::cuda {
+
+// These handles stay weir's: they are valid while the object they came from is.
+[[nodiscard]] CUctx_st* context(const device& owner);
+[[nodiscard]] CUstream_st* native(const stream& on);
+/// The address that kernels use, for memory of any kind; null for an empty buffer.
+[[nodiscard]] void* pointer(span memory);
+
+/// A GPU's primary context gives the same device as `weir::open`. Any other must outlive all that
+/// weir makes in it.
+[[nodiscard]] device adopt_context(CUctx_st* context);
+
+/// With eager fences, weir uses the handle only inside calls that name the stream, and when a
+/// buffer on it is freed or moved. Turn them off to promise that it outlives every copy of the
+/// result. Null is the legacy default stream. `CU_STREAM_PER_THREAD` is the calling thread's: it is
+/// always eager, and only that thread may allocate on the result.
+[[nodiscard]] stream adopt_stream(const device& owner, CUstream_st* handle,
+                                  stream_options options = {.eager_fences = true});
+
+/// Device, managed or mapped memory, which must outlive the work that uses it.
+[[nodiscard]] adopted_memory adopt_memory(const device& owner, void* address, std::size_t bytes);
+
+/// Tells weir that a stream is about to be captured into a graph. Begin and end the capture inside
+/// the scope, and make one for each stream that joins it. Meanwhile weir refuses to allocate on the
+/// stream or fence it, and holds back its frees; no pool of the device waits or gives memory back.
+class capture_scope {
+ public:
+  explicit capture_scope(const stream& captured);
+  capture_scope(const capture_scope&) = delete;
+  capture_scope& operator=(const capture_scope&) = delete;
+  ~capture_scope();
+
+ private:
+  stream captured_;
+};
+
+/// Kernels loaded into a device's context. Copies refer to the same ones. Destroying the last copy
+/// waits for the whole context, so it must not happen during a capture.
+class program {
+ public:
+  /// `image` is a fatbin, a cubin or PTX text that ends in a 0. Throws `weir::error` with the log.
+  program(const device& owner, const void* image);
+
+  /// By its name in the image. Throws `weir::invalid_argument` if there is none.
+  [[nodiscard]] CUfunc_st* kernel(const std::string& name) const;
+
+ private:
+  device owner_;
+  std::shared_ptr<CUmod_st> loaded_;
+};
+
+struct dimensions {
+  unsigned x = 1;
+  unsigned y = 1;
+  unsigned z = 1;
+};
+
+struct launch_shape {
+  dimensions grid{};
+  dimensions block{};
+  unsigned shared_bytes = 0;
+};
+
+/// Reserves now what the driver would take for the kernels' stacks at their first launch, measures
+/// it, logs it and enters it in the device's ledger. It raises the context's stack limit, after
+/// calling `warm_up` if there is one. That may launch kernels which have no handle, or whose frames
+/// understate their need. It waits for the whole context.
+///
+/// Kernels that need no more than earlier ones cost nothing, and `warm_up` is not called for them.
+/// Throws `weir::out_of_memory` if the device has no room, even after its pools gave back their
+/// own.
+stack_reservation reserve_stacks(const device& owner, const std::vector<CUfunc_st*>& kernels,
+                                 const std::function<void()>& warm_up = nullptr);
+
+}  // namespace weir::cuda
+
+namespace weir::detail {
+
+void* cuda_address_on(const stream& on, span memory);
+void cuda_launch(const stream& on, CUfunc_st* kernel, const cuda::launch_shape& shape,
+                 void** arguments);
+
+template <class T>
+auto cuda_argument(const stream& on, const T& value) {
+  if constexpr (std::is_convertible_v<const T&, span>) {
+    return cuda_address_on(on, value);
+  } else {
+    static_assert(std::is_trivially_copyable_v<T>, "a kernel's argument is copied byte by byte");
+    return value;
+  }
+}
+
+}  // namespace weir::detail
+
+namespace weir::cuda {
+
+/// Spans and buffers are passed as addresses. All else must have the type of its parameter exactly.
+template <class... Arguments>
+void launch(const stream& on, CUfunc_st* kernel, const launch_shape& shape,
+            const Arguments&... arguments) {
+  std::tuple<decltype(detail::cuda_argument(on, arguments))...> values{
+      detail::cuda_argument(on, arguments)...};
+  auto addresses = std::apply(
+      [](auto&... each) { return std::array<void*, sizeof...(each) + 1>{&each...}; }, values);
+  detail::cuda_launch(on, kernel, shape, addresses.data());
+}
+
+}  // namespace weir::cuda

@@ -1,0 +1,170 @@
+// The part of the CUDA driver's binary interface that weir uses. It is declared here so that weir
+// builds without the toolkit, and a test holds every line to the toolkit's own headers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include <weir/cuda.hpp>
+
+struct CUevent_st;
+
+namespace weir::detail::cu {
+
+using status = int;
+using ordinal = int;
+using address = unsigned long long;
+using page_handle = unsigned long long;
+using flags64 = unsigned long long;
+using context = CUctx_st*;
+using stream = CUstream_st*;
+using event = CUevent_st*;
+using function = CUfunc_st*;
+using image = CUmod_st*;
+
+// Each with the toolkit's name for it.
+// clang-format off
+#define WEIR_CUDA_CONSTANTS(each) \
+  each(success, 0, CUDA_SUCCESS) \
+  each(invalid_value, 1, CUDA_ERROR_INVALID_VALUE) \
+  each(no_memory, 2, CUDA_ERROR_OUT_OF_MEMORY) \
+  each(stub_library, 34, CUDA_ERROR_STUB_LIBRARY) \
+  each(not_found, 500, CUDA_ERROR_NOT_FOUND) \
+  each(not_ready, 600, CUDA_ERROR_NOT_READY) \
+  each(capture_implicit, 906, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) \
+  each(legacy_stream_symbols, 1, CU_GET_PROC_ADDRESS_LEGACY_STREAM) \
+  each(multiprocessors, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) \
+  each(integrated, 18, CU_DEVICE_ATTRIBUTE_INTEGRATED) \
+  each(threads_per_multiprocessor, 39, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) \
+  each(has_managed_memory, 83, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY) \
+  each(has_virtual_memory, 102, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) \
+  each(stack_limit, 0, CU_LIMIT_STACK_SIZE) \
+  each(local_bytes, 3, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES) \
+  each(error_log, 5, CU_JIT_ERROR_LOG_BUFFER) \
+  each(error_log_bytes, 6, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) \
+  each(device_pointer, 3, CU_POINTER_ATTRIBUTE_DEVICE_POINTER) \
+  each(host_pointer, 4, CU_POINTER_ATTRIBUTE_HOST_POINTER) \
+  each(host_portable, 1, CU_MEMHOSTALLOC_PORTABLE) \
+  each(host_mapped, 2, CU_MEMHOSTALLOC_DEVICEMAP) \
+  each(attach_global, 1, CU_MEM_ATTACH_GLOBAL) \
+  each(resident_pages, 1, CU_MEM_ALLOCATION_TYPE_PINNED) \
+  each(on_a_device, 1, CU_MEM_LOCATION_TYPE_DEVICE) \
+  each(read_write, 3, CU_MEM_ACCESS_FLAGS_PROT_READWRITE) \
+  each(least_granularity, 0, CU_MEM_ALLOC_GRANULARITY_MINIMUM) \
+  each(non_blocking, 1, CU_STREAM_NON_BLOCKING) \
+  each(no_timing, 2, CU_EVENT_DISABLE_TIMING) \
+  each(not_capturing, 0, CU_STREAM_CAPTURE_STATUS_NONE) \
+  each(relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)
+// clang-format on
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
+#define WEIR_DECLARE(name, value, theirs) inline constexpr int name = value;
+WEIR_CUDA_CONSTANTS(WEIR_DECLARE)
+#undef WEIR_DECLARE
+
+/// Drivers take addresses as integers, and kernels as pointers.
+template <class Pointer = void*>
+Pointer as_pointer(address bits) {
+  return reinterpret_cast<Pointer>(bits);  // NOLINT(performance-no-int-to-ptr)
+}
+
+inline address as_address(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+inline stream legacy_stream() {
+  return as_pointer<stream>(1);
+}
+
+inline stream per_thread_stream() {
+  return as_pointer<stream>(2);
+}
+
+struct page_location {
+  int type = on_a_device;
+  ordinal id = 0;
+};
+
+struct page_properties {
+  int type = resident_pages;
+  int shareable_as = 0;
+  page_location location{};
+  void* windows_only = nullptr;
+  std::array<unsigned char, 8> flags{};
+};
+
+struct page_access {
+  page_location location{};
+  int flags = read_write;
+};
+
+using get_proc_address = status(const char*, void**, int, std::uint64_t, int*);
+
+// Each function, the CUDA version whose signature this is, and its parameters.
+// clang-format off
+#define WEIR_CUDA_FUNCTIONS(each) \
+  each(cuInit, 2000, (unsigned)) \
+  each(cuGetErrorName, 6000, (status, const char**)) \
+  each(cuGetErrorString, 6000, (status, const char**)) \
+  each(cuDeviceGetCount, 2000, (int*)) \
+  each(cuDeviceGet, 2000, (ordinal*, int)) \
+  each(cuDeviceGetName, 2000, (char*, int, ordinal)) \
+  each(cuDeviceTotalMem, 3020, (std::size_t*, ordinal)) \
+  each(cuDeviceGetAttribute, 2000, (int*, int, ordinal)) \
+  each(cuDevicePrimaryCtxRetain, 7000, (context*, ordinal)) \
+  each(cuDevicePrimaryCtxRelease, 11000, (ordinal)) \
+  each(cuDevicePrimaryCtxGetState, 7000, (ordinal, unsigned*, int*)) \
+  each(cuCtxGetCurrent, 4000, (context*)) \
+  each(cuCtxPushCurrent, 4000, (context)) \
+  each(cuCtxPopCurrent, 4000, (context*)) \
+  each(cuCtxGetDevice, 2000, (ordinal*)) \
+  each(cuCtxGetId, 12000, (context, unsigned long long*)) \
+  each(cuCtxSynchronize, 2000, ()) \
+  each(cuCtxGetLimit, 3010, (std::size_t*, int)) \
+  each(cuCtxSetLimit, 3010, (int, std::size_t)) \
+  each(cuThreadExchangeStreamCaptureMode, 10010, (int*)) \
+  each(cuMemGetInfo, 3020, (std::size_t*, std::size_t*)) \
+  each(cuMemAlloc, 3020, (address*, std::size_t)) \
+  each(cuMemAllocManaged, 6000, (address*, std::size_t, unsigned)) \
+  each(cuMemFree, 3020, (address)) \
+  each(cuMemHostAlloc, 2020, (void**, std::size_t, unsigned)) \
+  each(cuMemHostGetDevicePointer, 3020, (address*, void*, unsigned)) \
+  each(cuMemFreeHost, 2000, (void*)) \
+  each(cuMemGetAllocationGranularity, 10020, (std::size_t*, const page_properties*, int)) \
+  each(cuMemAddressReserve, 10020, (address*, std::size_t, std::size_t, address, flags64)) \
+  each(cuMemAddressFree, 10020, (address, std::size_t)) \
+  each(cuMemCreate, 10020, (page_handle*, std::size_t, const page_properties*, flags64)) \
+  each(cuMemRelease, 10020, (page_handle)) \
+  each(cuMemMap, 10020, (address, std::size_t, std::size_t, page_handle, flags64)) \
+  each(cuMemUnmap, 10020, (address, std::size_t)) \
+  each(cuMemSetAccess, 10020, (address, std::size_t, const page_access*, std::size_t)) \
+  each(cuPointerGetAttribute, 4000, (void*, int, address)) \
+  each(cuMemcpyAsync, 4000, (address, address, std::size_t, stream)) \
+  each(cuMemsetD8Async, 3020, (address, unsigned char, std::size_t, stream)) \
+  each(cuStreamCreate, 2000, (stream*, unsigned)) \
+  each(cuStreamDestroy, 4000, (stream)) \
+  each(cuStreamGetCtx, 9020, (stream, context*)) \
+  each(cuStreamIsCapturing, 10000, (stream, int*)) \
+  each(cuStreamWaitEvent, 3020, (stream, event, unsigned)) \
+  each(cuEventCreate, 2000, (event*, unsigned)) \
+  each(cuEventDestroy, 4000, (event)) \
+  each(cuEventRecord, 2000, (event, stream)) \
+  each(cuEventQuery, 2000, (event)) \
+  each(cuEventSynchronize, 2000, (event)) \
+  each(cuModuleLoadDataEx, 2010, (image*, const void*, unsigned, int*, void**)) \
+  each(cuModuleUnload, 2000, (image)) \
+  each(cuModuleGetFunction, 2000, (function*, image, const char*)) \
+  each(cuFuncGetAttribute, 2020, (int*, int, function)) \
+  each(cuLaunchKernel, 4000, (function, unsigned, unsigned, unsigned, unsigned, unsigned, \
+                              unsigned, unsigned, stream, void**, void**))
+// clang-format on
+
+struct functions {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
+#define WEIR_DECLARE(name, version, parameters) status(*name) parameters = nullptr;
+  WEIR_CUDA_FUNCTIONS(WEIR_DECLARE)
+#undef WEIR_DECLARE
+};
+
+}  // namespace weir::detail::cu

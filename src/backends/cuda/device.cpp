@@ -1,0 +1,118 @@
+#include "backends/cuda/device.hpp"
+
+#include <array>
+#include <string>
+
+#include "backends/cuda/memory.hpp"
+#include "backends/cuda/stream.hpp"
+#include "core/weak_cache.hpp"
+#include "device/access.hpp"
+
+namespace weir::detail {
+namespace {
+
+std::size_t total_bytes(cu::ordinal gpu) {
+  std::size_t bytes = 0;
+  cuda_check(cuda_api().cuDeviceTotalMem(&bytes, gpu), "cuDeviceTotalMem");
+  return bytes;
+}
+
+std::shared_ptr<ledger> ledger_of(cu::ordinal gpu) {
+  return weak_cache<cu::ordinal, ledger>::instance().find_or(
+      gpu, [&] { return std::make_shared<ledger>(total_bytes(gpu)); });
+}
+
+std::size_t page_bytes_of(cu::ordinal gpu, cu::context context) {
+  if (cuda_attribute(gpu, cu::has_virtual_memory) == 0) return 0;
+  const in_context scope(context);
+  const cu::page_properties properties{.location = {.id = gpu}};
+  std::size_t bytes = 0;
+  cuda_check(cuda_api().cuMemGetAllocationGranularity(&bytes, &properties, cu::least_granularity),
+             "cuMemGetAllocationGranularity");
+  return bytes;
+}
+
+}  // namespace
+
+device_info describe_cuda(cu::ordinal gpu) {
+  std::array<char, 256> name{};
+  cuda_check(cuda_api().cuDeviceGetName(name.data(), name.size() - 1, gpu), "cuDeviceGetName");
+  return {"cuda:" + std::to_string(gpu), name.data(), total_bytes(gpu)};
+}
+
+cuda_device& cuda_device_of(const device& owner) {
+  device_state& state = access::state(owner);
+  return as_native<cuda_device>(state, state, "cuda");
+}
+
+cuda_device::cuda_device(cu::ordinal gpu, std::shared_ptr<CUctx_st> context)
+    : device_state(describe_cuda(gpu), ledger_of(gpu)),
+      gpu_(gpu),
+      context_(std::move(context)),
+      page_bytes_(page_bytes_of(gpu, context_.get())),
+      integrated_(cuda_attribute(gpu, cu::integrated) != 0) {}
+
+cuda_device::~cuda_device() {
+  if (spare_events_.empty()) return;
+  cuda_release(context(), [&] {
+    for (cu::event each : spare_events_) cuda_api().cuEventDestroy(each);
+  });
+}
+
+std::shared_ptr<cuda_device> cuda_device::self() {
+  return std::static_pointer_cast<cuda_device>(shared_from_this());
+}
+
+std::size_t cuda_device::free_bytes() const {
+  const beside_captures scope(context());
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cuda_check(cuda_api().cuMemGetInfo(&free, &total), "cuMemGetInfo");
+  return free;
+}
+
+void cuda_device::reconcile() {
+  if (knows_free_bytes()) account().reconcile(free_bytes());
+}
+
+cuda_event cuda_device::take_event() {
+  cu::event taken = nullptr;
+  {
+    const std::lock_guard lock(events_lock_);
+    if (!spare_events_.empty()) {
+      taken = spare_events_.back();
+      spare_events_.pop_back();
+    } else if (++events_made_ > spare_events_.capacity()) {
+      spare_events_.reserve(2 * events_made_);  // so that returning one cannot fail
+    }
+  }
+  if (taken == nullptr)
+    cuda_check(cuda_api().cuEventCreate(&taken, cu::no_timing), "cuEventCreate");
+  return {taken, [this](cu::event spare) {
+            const std::lock_guard lock(events_lock_);
+            spare_events_.push_back(spare);
+          }};
+}
+
+memory_traits cuda_device::traits(memory kind) {
+  if (kind == memory::device) return {.account = &account(), .page_bytes = page_bytes_};
+  if (kind != memory::managed) return {.account = host_ledger().get()};
+  if (cuda_attribute(gpu_, cu::has_managed_memory) == 0) refuse_kind(kind);
+  // More managed memory than the card has free can hang it.
+  return {.account = &account()};
+}
+
+std::shared_ptr<stream_state> cuda_device::make_stream(stream_options options) {
+  return cuda_stream::make(self(), options);
+}
+
+std::unique_ptr<region> cuda_device::allocate(memory kind, std::size_t bytes,
+                                              std::size_t alignment) {
+  return allocate_cuda_segment(self(), kind, bytes, alignment);
+}
+
+std::unique_ptr<region> cuda_device::reserve(memory /*kind*/, std::size_t bytes) {
+  return reserve_cuda_range(self(), bytes);
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "backends/cuda/api.hpp"
+#include "core/spin_lock.hpp"
+#include "device/backend.hpp"
+
+namespace weir::detail {
+
+device_info describe_cuda(cu::ordinal gpu);
+
+/// An event that goes back to its device's stock when nobody needs it.
+using cuda_event = std::shared_ptr<CUevent_st>;
+
+/// One context. Those on the same GPU share a ledger.
+class cuda_device final : public device_state {
+ public:
+  /// `context` is released by its deleter, if at all.
+  cuda_device(cu::ordinal gpu, std::shared_ptr<CUctx_st> context);
+  ~cuda_device() override;
+
+  [[nodiscard]] cu::ordinal gpu() const { return gpu_; }
+  [[nodiscard]] cu::context context() const { return context_.get(); }
+  [[nodiscard]] std::size_t page_bytes() const { return page_bytes_; }
+  /// On a GPU that shares the host's RAM, what the driver calls free leaves out the file cache.
+  [[nodiscard]] bool knows_free_bytes() const { return !integrated_; }
+  [[nodiscard]] std::size_t free_bytes() const;
+
+  /// Needs the context to be current. The event must not outlive the device.
+  cuda_event take_event();
+
+  void reconcile() override;
+  memory_traits traits(memory kind) override;
+  std::shared_ptr<stream_state> make_stream(stream_options options) override;
+  std::unique_ptr<region> allocate(memory kind, std::size_t bytes, std::size_t alignment) override;
+  std::unique_ptr<region> reserve(memory kind, std::size_t bytes) override;
+
+ private:
+  std::shared_ptr<cuda_device> self();
+
+  cu::ordinal gpu_;
+  std::shared_ptr<CUctx_st> context_;
+  std::size_t page_bytes_;
+  bool integrated_;
+
+  spin_lock events_lock_;
+  std::size_t events_made_ = 0;
+  std::vector<cu::event> spare_events_;
+};
+
+/// Throws `weir::invalid_argument` for another back end's.
+cuda_device& cuda_device_of(const device& owner);
+
+/// The device for a context of the program's. It is defined beside `open_cuda`.
+device adopt_cuda_context(cu::context context);
+
+}  // namespace weir::detail

@@ -1,0 +1,116 @@
+// <weir/cuda.hpp>: loading and launching kernels, and reserving their stacks.
+
+#include <algorithm>
+
+#include <weir/cuda.hpp>
+
+#include "backends/cuda/memory.hpp"
+#include "backends/cuda/stream.hpp"
+#include "core/sizes.hpp"
+#include "device/access.hpp"
+
+namespace weir {
+namespace detail {
+namespace {
+
+/// The driver lays out frames in units of this.
+constexpr std::size_t frame_alignment = 16;
+
+std::shared_ptr<CUmod_st> load(cuda_device& owner, const void* image) {
+  if (image == nullptr) throw invalid_argument("cannot load kernels from a null image");
+  const beside_captures scope(owner.context());
+  std::array<char, 4096> log{};
+  std::array options{cu::error_log, cu::error_log_bytes};
+  std::array<void*, 2> values{log.data(), cu::as_pointer(log.size() - 1)};
+  cu::image loaded = nullptr;
+  try {
+    cuda_check(cuda_api().cuModuleLoadDataEx(&loaded, image, options.size(), options.data(),
+                                             values.data()),
+               "cuModuleLoadDataEx");
+  } catch (const error& failure) {
+    if (log[0] == 0) throw;
+    throw error(std::string(failure.what()) + "\n" + log.data());
+  }
+  return {loaded, [context = owner.context(), keep = owner.shared_from_this()](cu::image unused) {
+            cuda_release(context, [&] {
+              cuda_api().cuCtxSynchronize();  // its kernels may still be queued
+              cuda_api().cuModuleUnload(unused);
+            });
+          }};
+}
+
+std::size_t frame_of(cu::function kernel) {
+  if (kernel == nullptr) throw invalid_argument("cannot reserve the stack of a null kernel");
+  int bytes = 0;
+  cuda_check(cuda_api().cuFuncGetAttribute(&bytes, cu::local_bytes, kernel), "cuFuncGetAttribute");
+  return round_up(static_cast<std::size_t>(bytes), frame_alignment);
+}
+
+std::size_t stack_limit() {
+  std::size_t bytes = 0;
+  cuda_check(cuda_api().cuCtxGetLimit(&bytes, cu::stack_limit), "cuCtxGetLimit");
+  return bytes;
+}
+
+bool raise_stack_limit(std::size_t bytes) {
+  cuda_check(cuda_api().cuCtxSynchronize(), "cuCtxSynchronize");  // for the warm-up
+  return bytes <= stack_limit() ||
+         cuda_got_memory(cuda_api().cuCtxSetLimit(cu::stack_limit, bytes), "cuCtxSetLimit");
+}
+
+}  // namespace
+
+void* cuda_address_on(const stream& on, span memory) {
+  const location place = locate_on(cuda_stream_of(on), memory, memory.size());
+  return place.base != nullptr ? cu::as_pointer(cuda_address(place)) : nullptr;
+}
+
+void cuda_launch(const stream& on, CUfunc_st* kernel, const cuda::launch_shape& shape,
+                 void** arguments) {
+  cuda_stream& queue = cuda_stream_of(on);
+  if (kernel == nullptr) throw invalid_argument("cannot launch a null kernel");
+  queue.launch(kernel, shape, arguments);
+}
+
+}  // namespace detail
+
+namespace cuda {
+
+namespace cu = detail::cu;
+
+program::program(const device& owner, const void* image)
+    : owner_(owner), loaded_(detail::load(detail::cuda_device_of(owner), image)) {}
+
+CUfunc_st* program::kernel(const std::string& name) const {
+  if (!loaded_) throw invalid_argument("this program was moved from");
+  const detail::beside_captures scope(context(owner_));
+  cu::function found = nullptr;
+  const cu::status status =
+      detail::cuda_api().cuModuleGetFunction(&found, loaded_.get(), name.c_str());
+  if (status == cu::not_found) {
+    throw invalid_argument("the program has no kernel called \"" + name +
+                           R"("; declare it extern "C" to keep its name)");
+  }
+  detail::cuda_check(status, "cuModuleGetFunction");
+  return found;
+}
+
+stack_reservation reserve_stacks(const device& owner, const std::vector<CUfunc_st*>& kernels,
+                                 const std::function<void()>& warm_up) {
+  detail::cuda_device& gpu = detail::cuda_device_of(owner);
+  if (gpu.capturing()) throw error("cannot reserve stacks while a stream is being captured");
+  const detail::in_context scope(gpu.context());
+  std::optional<std::size_t> frame;
+  for (CUfunc_st* each : kernels) frame = std::max(frame.value_or(0), detail::frame_of(each));
+  const int threads = detail::cuda_attribute(gpu.gpu(), cu::multiprocessors) *
+                      detail::cuda_attribute(gpu.gpu(), cu::threads_per_multiprocessor);
+  detail::stack_driver driver{.resident_threads = static_cast<std::size_t>(threads),
+                              .reserve = detail::raise_stack_limit,
+                              .reserved_frame_bytes = detail::stack_limit,
+                              .reconciles = gpu.knows_free_bytes()};
+  if (gpu.knows_free_bytes()) driver.free_bytes = [&] { return gpu.free_bytes(); };
+  return gpu.stacks().reserve(frame, driver, warm_up);
+}
+
+}  // namespace cuda
+}  // namespace weir

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <weir/buffer.hpp>
+#include <weir/spill.hpp>
+
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// What a `spillable_buffer` shares with the pool that may move it. Any thread may use it.
+class movable {
+ public:
+  /// What a mover needs to know to choose among buffers.
+  struct sighting {
+    place where;
+    bool may_move;
+    lease block;
+  };
+
+  movable(buffer block, place where, const planned_buffer& plan, stream_state& home);
+
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] const planned_buffer& plan() const { return plan_; }
+  [[nodiscard]] std::uint64_t generation() const { return generation_; }
+  [[nodiscard]] span bytes() const;
+  [[nodiscard]] sighting look() const;
+
+  void add_lock(int change);
+  void used_on(const stream& other);
+  /// On its own streams, or in the order of `last_user`.
+  void free(const stream* last_user) noexcept;
+
+  /// Copies the buffer into `target`, a block on the other side that was allocated on `on`, and
+  /// lives there from then on. False if it has been locked or freed. If it throws, it has not
+  /// moved.
+  bool move_into(buffer target, const stream& on);
+
+ private:
+  void note_user(stream_state& user);
+  void copy_between_waits(span target, stream_state& on);
+  void hold_users_behind(stream_state& on);
+
+  std::uint64_t id_;
+  planned_buffer plan_;
+  std::atomic<std::uint64_t> generation_{0};
+
+  mutable std::mutex mutex_;
+  buffer block_;
+  place where_;
+  int locks_ = 0;
+  std::vector<std::shared_ptr<stream_state>> users_;
+  /// On `sim`, one for each generation, so that a span from an earlier one can be reported.
+  std::vector<std::unique_ptr<region>> views_;
+};
+
+}  // namespace weir::detail

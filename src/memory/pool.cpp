@@ -1,0 +1,62 @@
+// The public pool's calls that are not on its fast path.
+
+#include "device/access.hpp"
+#include "memory/spill_state.hpp"
+
+namespace weir {
+
+pool::pool(const device& owner, const pool_options& options)
+    : state_(detail::pool_state::make(detail::access::state(owner), options)),
+      spill_(std::make_unique<detail::spill_state>(*state_, options)) {}
+
+pool::pool(pool&& other) noexcept = default;
+pool& pool::operator=(pool&& other) noexcept = default;
+pool::~pool() = default;
+
+void pool::abandon::operator()(detail::pool_state* state) const noexcept {
+  state->abandon();
+}
+
+spillable_buffer pool::allocate_spillable(std::size_t bytes, const stream& on, int priority) {
+  return spill_->allocate({.bytes = bytes, .priority = priority}, on);
+}
+
+std::vector<place> pool::predict(std::span<const planned_buffer> plans) const {
+  return spill_->predict(plans);
+}
+
+std::vector<spillable_buffer> pool::allocate_all(std::span<const planned_buffer> plans,
+                                                 const stream& on) {
+  return spill_->allocate_all(plans, on);
+}
+
+buffer pool::allocate_making_room(std::size_t bytes, const stream& on,
+                                  std::vector<std::uint64_t>& moved) {
+  return spill_->allocate_making_room(bytes, on, moved);
+}
+
+void pool::bring_back(const stream& on, std::vector<std::uint64_t>& moved) {
+  spill_->bring_back(on, moved);
+}
+
+pool_stats pool::stats() const {
+  pool_stats now = state_->stats();
+  if (detail::pool_state* host = spill_->host_if_used()) {
+    const pool_stats there = host->stats();
+    now.spilled_bytes = there.live_bytes;
+    now.peak_spilled_bytes = there.peak_live_bytes;
+    for (const auto count :
+         {&pool_stats::driver_allocations, &pool_stats::driver_frees, &pool_stats::fences,
+          &pool_stats::stream_waits, &pool_stats::host_waits}) {
+      now.*count += there.*count;
+    }
+  }
+  return now;
+}
+
+void pool::trim() {
+  state_->trim();
+  if (detail::pool_state* host = spill_->host_if_used()) host->trim();
+}
+
+}  // namespace weir
