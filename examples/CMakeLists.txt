@@ -1,8 +1,19 @@
 # A project of its own, which uses weir as any other program would.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(weir_examples LANGUAGES CXX)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
 find_package(weir REQUIRED)
+# Each adds a back end to the examples that have kernels.
+find_package(OpenCL)
+find_package(CUDAToolkit QUIET)
+include(cmake/kernels.cmake)
 
 add_executable(two_streams two_streams.cpp)
 target_link_libraries(two_streams PRIVATE weir::weir)
+
+add_subdirectory(renderer)

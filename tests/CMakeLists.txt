@@ -10,12 +10,43 @@ set(WEIR_TRACES ${PROJECT_SOURCE_DIR}/../shared/traces CACHE PATH
 # The library under test is optimised. The tests themselves only need to compile quickly.
 add_compile_options(-O0 -Wall -Wextra)
 
-add_library(weir_test_support STATIC support/files.cpp support/fixtures.cpp memory/program.cpp)
-target_include_directories(weir_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+add_library(weir_test_support STATIC
+  support/fixtures.cpp support/gate.cpp support/scene.cpp memory/program.cpp)
+target_include_directories(weir_test_support PUBLIC
+  ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(weir_test_support SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
 target_compile_definitions(weir_test_support PUBLIC CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(weir_test_support PUBLIC
-  weir_trace GTest::gmock GTest::gtest_main OpenCL::OpenCL ZLIB::ZLIB)
+target_link_libraries(weir_test_support PUBLIC weir GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
 set_source_files_properties(memory/program.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+# What must also pass on real GPUs. It needs only the C++ runtime, so it can be copied to one.
+add_executable(weir_device_tests
+  conformance/limits_test.cpp
+  conformance/reuse_test.cpp
+  conformance/spill_test.cpp
+  conformance/streams_test.cpp
+  conformance/suite.cpp)
+target_link_libraries(weir_device_tests PRIVATE weir_test_support)
+
+find_package(CUDAToolkit 13 QUIET)
+if(CUDAToolkit_FOUND)
+  include(${PROJECT_SOURCE_DIR}/examples/cmake/kernels.cmake)
+  add_subdirectory(standin)
+  set(driver_path LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/standin)
+  target_sources(weir_device_tests PRIVATE
+    cuda/abi_test.cpp
+    cuda/capture_test.cpp
+    cuda/kernels_test.cpp
+    cuda/memory_test.cpp
+    cuda/standin_test.cpp
+    cuda/streams_test.cpp)
+  target_include_directories(weir_device_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  embed_cuda_kernels(weir_device_tests test_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
+else()
+  set(driver_path LD_LIBRARY_PATH=reset:)
+  add_test(NAME cuda.all COMMAND ${CMAKE_COMMAND} -E echo "skipped: CUDA 13's toolkit is missing")
+  set_tests_properties(cuda.all PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endif()
 
 add_library(weir_property OBJECT memory/property_test.cpp)
 target_link_libraries(weir_property PUBLIC weir_test_support rapidcheck)
@@ -26,20 +57,24 @@ add_executable(weir_tests
   backends/registry_test.cpp
   backends/sim_test.cpp
   cli/cli_test.cpp
-  conformance/limits_test.cpp
-  conformance/reuse_test.cpp
-  conformance/streams_test.cpp
+  conformance/suite.cpp
+  core/host_memory_test.cpp
   core/offset_allocator_test.cpp
+  device/stacks_test.cpp
   memory/policy_test.cpp
+  memory/spill_test.cpp
+  support/files.cpp
   trace/csv_test.cpp
   trace/file_test.cpp
   trace/kineto_test.cpp
   trace/real_traces_test.cpp
   trace/replay_test.cpp
   trace/snapshot_test.cpp)
-target_link_libraries(weir_tests PRIVATE weir_property nlohmann_json::nlohmann_json)
+target_link_libraries(weir_tests PRIVATE
+  weir_property weir_trace nlohmann_json::nlohmann_json OpenCL::OpenCL ZLIB::ZLIB)
 target_compile_definitions(weir_tests PRIVATE
   WEIR_TRACES="${WEIR_TRACES}"
+  WEIR_CUDA_STUB="${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so"
   WEIR_SAMPLES="${PROJECT_SOURCE_DIR}/samples"
   WEIR_COMMAND="$<TARGET_FILE:weir_cli>"
   WEIR_EXIT_PROGRAM="$<TARGET_FILE:weir_exit_program>")
@@ -49,8 +84,11 @@ add_executable(weir_exit_program memory/exit_program.cpp)
 target_link_libraries(weir_exit_program PRIVATE weir_trace)
 
 set(suppressions ${CMAKE_CURRENT_SOURCE_DIR}/support/driver_leaks.txt)
-gtest_discover_tests(weir_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
-  PROPERTIES ENVIRONMENT LSAN_OPTIONS=suppressions=${suppressions}:print_suppressions=0)
+foreach(tests weir_tests weir_device_tests)
+  gtest_discover_tests(${tests} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES
+    ENVIRONMENT LSAN_OPTIONS=suppressions=${suppressions}:print_suppressions=0
+    ENVIRONMENT_MODIFICATION ${driver_path})
+endforeach()
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
@@ -83,3 +121,5 @@ add_mutant(without_the_wait "at(asker).stream->wait_for(*at(user).stream, until)
 
 add_test(NAME package.a_program_builds_against_the_installed_tree
   COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+set_tests_properties(package.a_program_builds_against_the_installed_tree PROPERTIES
+  ENVIRONMENT_MODIFICATION ${driver_path})

@@ -44,7 +44,10 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
     if (each == all.rend()) return {};
     const lease& block = each->block;
     const auto segment = device_.segment_of(block);
-    if (!segment || !on_device.has_segment(*segment) || !on_host.take(block.size)) continue;
+    if (!segment || !on_device.has_segment(*segment)) continue;
+    const auto pinned = on_host.take(block.size);
+    if (!pinned) continue;
+    if (one_ledger()) on_device.share_ledger(*pinned);
     victims.push_back({*each, *segment, {block.offset, block.offset + block.size}});
     on_device.release(*segment, victims.back().bytes);
   }

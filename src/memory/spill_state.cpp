@@ -81,12 +81,11 @@ std::vector<place> spill_state::predict(std::span<const planned_buffer> plans) {
   device_.device().reconcile();
   layout on_device = device_.survey();
   layout on_host = host().survey();
-  const bool one_ledger = &device_.account() == &host().account();  // as on `cpu`
 
   std::vector<place> places(plans.size(), place::nowhere);
   const auto fits = [&](layout& here, layout& other, std::size_t bytes) {
     const auto pinned = here.take(bytes);
-    if (pinned && one_ledger) other.share_ledger(*pinned);
+    if (pinned && one_ledger()) other.share_ledger(*pinned);
     return pinned.has_value();
   };
   for (const std::size_t i : order_of_placing(plans)) {

@@ -45,6 +45,8 @@ class spill_state {
                                     placing how);
   void require_device_memory() const;
   pool_state& host();
+  /// On `cpu`, both sides are the same memory.
+  bool one_ledger() { return &device_.account() == &host().account(); }
   spillable_buffer place_new(const planned_buffer& plan, const stream& on, placing how);
   spillable_buffer enrol(buffer block, place where, const planned_buffer& plan, const stream& on);
   [[nodiscard]] std::string host_situation();

@@ -41,6 +41,33 @@ struct opencl_backend : testing::Test {
   std::optional<device> gpu;
 };
 
+TEST_F(opencl_backend, a_kernels_stack_is_an_estimate_in_the_ledger_that_its_contexts_share) {
+  const char* source =
+      "kernel void f(global int* x) { volatile int a[999]; a[*x] = 1; *x = a[0]; }";
+  cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
+  ASSERT_EQ(clBuildProgram(program, 1, &id, "", nullptr, nullptr), CL_SUCCESS);
+  cl_kernel kernel = clCreateKernel(program, "f", nullptr);
+  cl_ulong frame = 0;
+  clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_PRIVATE_MEM_SIZE, sizeof(frame), &frame, nullptr);
+  const captured_log log;
+  int warm_ups = 0;
+  const stack_reservation made = opencl::reserve_stacks(*gpu, {kernel}, [&] { ++warm_ups; });
+  EXPECT_TRUE(made.estimated);
+  EXPECT_EQ(made.frame_bytes, frame);
+  EXPECT_GE(made.added_bytes, 64 * frame);
+  EXPECT_EQ(open("opencl").usage().kernel_stack_bytes, made.added_bytes);
+  EXPECT_EQ(opencl::reserve_stacks(*gpu, {kernel}, [&] { ++warm_ups; }).added_bytes, 0U);
+  EXPECT_EQ(warm_ups, 1);
+  EXPECT_THAT(log.lines, testing::ElementsAre(HasSubstr("by estimate")));
+  clReleaseKernel(kernel);
+  clReleaseProgram(program);
+}
+
+TEST_F(opencl_backend, a_kind_of_memory_that_it_lacks_is_named) {
+  EXPECT_THAT([&] { pool(*gpu, {.kind = memory::mapped}); },
+              ThrowsMessage<invalid_argument>(HasSubstr("has no mapped memory")));
+}
+
 TEST_F(opencl_backend, a_kernel_of_the_program_works_on_a_part_of_a_block) {
   const char* source =
       "kernel void count(global uchar* to, ulong offset) {"

@@ -55,6 +55,39 @@ TEST(command, devices_lists_what_is_there_and_why_the_rest_is_not) {
   EXPECT_THAT(weir("devices").out, HasSubstr("sim"));
 }
 
+TEST(command, devices_says_why_there_is_no_cuda) {
+  const auto reason = [](const std::string& environment) {
+    return shell(environment + " '" WEIR_COMMAND "' devices --json").json()["unavailable"].dump();
+  };
+  EXPECT_THAT(reason("CUDA_VISIBLE_DEVICES="),
+              testing::ContainsRegex("CUDA_ERROR_NO_DEVICE|no CUDA driver is installed"));
+  const temporary_file unique;
+  const std::filesystem::path stub = WEIR_CUDA_STUB;
+  if (!std::filesystem::exists(stub)) return;
+  const std::string folder = unique.path() + ".lib";
+  std::filesystem::create_directory(folder);
+  std::filesystem::create_symlink(stub, folder + "/libcuda.so.1");
+  EXPECT_THAT(reason("LD_LIBRARY_PATH=" + folder), HasSubstr("the toolkit's stub"));
+  std::filesystem::remove_all(folder);
+}
+
+TEST(command, with_spill_a_trace_runs_in_a_budget_that_fails_without) {
+  const std::string trace = "id,lower,upper,size\na,0,3,3145728\nb,1,2,2097152\nc,2,4,1048576\n";
+  for (const device_info& each : list_devices().devices) {
+    const std::string arguments = "--verify --budget 4M --device " + each.name;
+    const auto report = replay(trace, arguments + " --spill --json").json();
+    EXPECT_EQ(report["spilled_bytes"], 2 * mib) << each.name;
+    EXPECT_EQ(report["peak_held_bytes"], 4 * mib) << each.name;
+    const outcome without = replay(trace, arguments);
+    EXPECT_EQ(without.status, 1);
+    EXPECT_THAT(without.err, HasSubstr("budget 4 MiB): asked for 2 MiB"));
+    EXPECT_THAT(without.err, HasSubstr("5 MiB live at its peak; --spill"));
+  }
+  EXPECT_THAT(replay(trace, "--budget 4M --spill").out,
+              testing::ContainsRegex("most on the host +2 MiB"));
+  EXPECT_EQ(replay(trace, "--spill --json").json()["spilled_bytes"], 0);
+}
+
 TEST(command, replay_prints_every_promised_key) {
   const outcome got = replay(rmm_log, "--json --verify");
   EXPECT_EQ(got.err, "");

@@ -83,8 +83,8 @@ TEST_P(conformance, an_alignment_that_is_no_power_of_two_is_refused) {
 }
 
 std::uintptr_t address_of(span block) {
-  const void* const pointer = block.host_pointer();
-  return pointer != nullptr ? reinterpret_cast<std::uintptr_t>(pointer) : offset_of(block);
+  const detail::location place = detail::access::locate(block);
+  return place.base->address() + place.offset;
 }
 
 TEST_P(conformance, an_alignment_larger_than_a_page_is_met) {

@@ -6,9 +6,6 @@
 namespace weir::test {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(on, conformance, testing::ValuesIn(backends),
-                         [](const auto& info) { return std::string(info.param); });
-
 TEST_P(conformance, the_device_is_listed) {
   EXPECT_THAT(list_devices().devices,
               testing::Contains(testing::Field(&device_info::name, gpu().info().name)));
@@ -73,10 +70,13 @@ TEST_P(conformance, work_runs_apart_from_the_host) {
   const stream work = gpu().make_stream();
   pool memory(gpu());
   const buffer data = memory.allocate(1, work);
-  std::array<std::uint8_t, 1> host{};
+  // CUDA may wait for the stream before it copies to memory that is not pinned.
+  const buffer pinned = pool(gpu(), {.kind = memory::pinned}).allocate(1, work);
+  const std::span host(static_cast<std::uint8_t*>(span(pinned).host_pointer()), 1);
+  host[0] = 0;
   gate held(gpu(), work);
   work.fill(data, 5);
-  work.download(std::span(host), data);
+  work.download(host, data);
   const event end = work.record();
   EXPECT_FALSE(end.done());
   EXPECT_EQ(host[0], 0);
@@ -123,6 +123,24 @@ TEST_P(conformance, commands_work_on_pinned_memory) {
   work.fill(data, 3);
   EXPECT_THAT(contents(work, data), Each(3));
   EXPECT_EQ(*static_cast<std::uint8_t*>(span(data).host_pointer()), 3);
+}
+
+TEST_P(conformance, the_host_and_commands_share_mapped_and_managed_memory) {
+  const stream work = gpu().make_stream();
+  for (const memory kind : {memory::mapped, memory::managed}) {
+    std::optional<pool> shared;
+    try {
+      shared.emplace(gpu(), pool_options{.kind = kind});
+    } catch (const invalid_argument& lacking) {
+      GTEST_SKIP() << lacking.what();
+    }
+    const buffer data = shared->allocate(2, work);
+    auto* const bytes = static_cast<std::uint8_t*>(span(data).host_pointer());
+    bytes[0] = 1;
+    work.fill(span(data).subspan(1, 1), 2);
+    EXPECT_THAT(contents(work, data), testing::ElementsAre(1, 2));
+    EXPECT_EQ(bytes[1], 2);
+  }
 }
 
 }  // namespace

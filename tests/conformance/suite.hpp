@@ -6,11 +6,14 @@
 #include <optional>
 #include <string_view>
 
+#include "support/drivers.hpp"
 #include "support/fixtures.hpp"
 
 namespace weir::test {
 
-inline constexpr std::array<std::string_view, 4> backends{"cpu", "opencl", "sim", "sim_segments"};
+/// The stand-in driver's second GPU has segments.
+inline constexpr std::array<std::string_view, 6> backends{"cpu",    "cuda", "cuda:1",
+                                                          "opencl", "sim",  "sim_segments"};
 
 struct exclusion {
   std::string_view backend;
@@ -21,6 +24,8 @@ struct exclusion {
 inline constexpr std::array exclusions{
     exclusion{"opencl", "commands_work_on_pinned_memory",
               "a pinned buffer stays mapped, and OpenCL leaves commands on a mapped one undefined"},
+    exclusion{"opencl", "the_host_and_commands_share_mapped",
+              "OpenCL 1.2 has no buffer that is the host's and the kernels' at once"},
 };
 
 class conformance : public testing::TestWithParam<std::string_view> {
@@ -41,6 +46,10 @@ class conformance : public testing::TestWithParam<std::string_view> {
   void TearDown() override {
     if (opened_ && opened_->info().name == "sim") {
       EXPECT_THAT(faults_after_running(*opened_), IsEmpty());
+    }
+    opened_.reset();
+    if (stand_in() != nullptr) {
+      EXPECT_EQ(stand_in()->contexts(), 0U) << "something keeps the device open";
     }
   }
 

@@ -1,5 +1,5 @@
-// Leaves a pool, a stream and a live block to static destruction. On `sim`, the driver shuts down
-// before that, and any later call aborts.
+// Leaves a pool, a stream and a live block to static destruction. On `sim` and the stand-in for
+// CUDA, the driver shuts down before that, and any later call aborts.
 
 #include <cstdlib>
 #include <optional>
@@ -27,6 +27,8 @@ int main(int argc, char** argv) try {
   static weir::buffer shared = memory.allocate(1 << 20, eager);
   shared.used_on(lazy);
   oldest = memory.allocate(1 << 20, lazy);
+  static const weir::spillable_buffer spilled =
+      weir::pool(gpu, {.budget = 0}).allocate_spillable(9, lazy);
   lazy.fill(oldest, 1);
   lazy.fill(memory.allocate(1 << 20, lazy), 2);
 

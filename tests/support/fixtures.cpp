@@ -1,34 +1,17 @@
 #include "support/fixtures.hpp"
 
-#include <CL/cl.h>
-
 #include <chrono>
-#include <future>
+#include <cstring>
 #include <thread>
-
-#include <weir/opencl.hpp>
 
 #include "memory/pool_state.hpp"
 
 namespace weir::test {
 
-gate::gate(const device& owner, const stream& held) {
-  if (owner.info().name == "cpu") {
-    const auto promise = std::make_shared<std::promise<void>>();
-    cpu::launch(held, [opened = promise->get_future()] { opened.wait(); });
-    open_ = [promise] { promise->set_value(); };
-  } else if (owner.info().name.starts_with("opencl")) {
-    cl_event opened = clCreateUserEvent(opencl::context(owner), nullptr);
-    EXPECT_EQ(clEnqueueBarrierWithWaitList(opencl::queue(held), 1, &opened, nullptr), CL_SUCCESS);
-    open_ = [opened] {
-      clSetUserEventStatus(opened, CL_COMPLETE);
-      clReleaseEvent(opened);
-    };
-  }
-}
-
-void gate::open() {
-  if (open_) std::exchange(open_, nullptr)();
+captured_log::captured_log() {
+  set_log_sink([this](log_level level, std::string_view line) {
+    lines.push_back((level == log_level::info ? "info: " : "warning: ") + std::string(line));
+  });
 }
 
 void let_run(const stream& free_to_run) {
@@ -43,6 +26,17 @@ std::vector<std::uint8_t> contents(const stream& on, span memory) {
   on.download(std::span(bytes), memory);
   on.synchronize();
   return bytes;
+}
+
+bool holds_only(const stream& on, span memory, std::uint8_t value) {
+  const std::vector<std::uint8_t> bytes = contents(on, memory);
+  return bytes.at(0) == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
+}
+
+std::vector<buffer> allocate_until_refused(pool& memory, const stream& on) {
+  std::vector<buffer> all;
+  while (auto taken = memory.try_allocate(4 * mib, on)) all.push_back(std::move(*taken));
+  return all;
 }
 
 void check_invariants(const pool& checked) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,6 +12,7 @@
 
 #include "core/sizes.hpp"
 #include "device/access.hpp"
+#include "support/gate.hpp"
 
 namespace weir::test {
 
@@ -24,19 +24,24 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
 
-/// Holds a stream still until it is opened or destroyed. A `sim` stream is still anyway, unless the
-/// host waits for it.
-class gate {
+/// Sets the device's headroom so that only `bytes` are available, for as long as it lives.
+class shrunk_to {
  public:
-  gate(const device& owner, const stream& held);
-  gate(const gate&) = delete;
-  gate& operator=(const gate&) = delete;
-  ~gate() { open(); }
-
-  void open();
+  shrunk_to(const device& owner, std::size_t bytes) : owner_(owner) {
+    owner.set_headroom(owner.usage().available_bytes - bytes);
+  }
+  ~shrunk_to() { owner_.set_headroom(0); }
 
  private:
-  std::function<void()> open_;
+  device owner_;
+};
+
+/// Is weir's log sink for as long as it lives.
+struct captured_log {
+  captured_log();
+  ~captured_log() { set_log_sink(nullptr); }
+
+  mutable std::vector<std::string> lines;
 };
 
 /// Gives a stream that is not held every chance to run ahead. Never blocks for long.
@@ -44,6 +49,12 @@ void let_run(const stream& free_to_run);
 
 /// Waits for the stream.
 std::vector<std::uint8_t> contents(const stream& on, span memory);
+
+/// As `contents`, for blocks too large to match byte by byte.
+bool holds_only(const stream& on, span memory, std::uint8_t value);
+
+/// In blocks of 4 MiB.
+std::vector<buffer> allocate_until_refused(pool& memory, const stream& on);
 
 void check_invariants(const pool& checked);
 

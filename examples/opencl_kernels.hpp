@@ -1,0 +1,56 @@
+// Building and launching OpenCL kernels, for the examples.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include <weir/error.hpp>
+#include <weir/opencl.hpp>
+
+inline void check(cl_int status, const std::string& call) {
+  if (status != CL_SUCCESS) throw weir::error(call + " failed with " + std::to_string(status));
+}
+
+using opencl_kernel = std::shared_ptr<_cl_kernel>;
+
+inline std::shared_ptr<_cl_program> build_program(const weir::device& device, const void* source) {
+  const auto* text = static_cast<const char*>(source);
+  cl_int status = CL_SUCCESS;
+  std::shared_ptr<_cl_program> program(
+      clCreateProgramWithSource(weir::opencl::context(device), 1, &text, nullptr, &status),
+      clReleaseProgram);
+  check(status, "clCreateProgramWithSource");
+  check(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr), "clBuildProgram");
+  return program;
+}
+
+inline opencl_kernel make_kernel(const std::shared_ptr<_cl_program>& program, const char* name) {
+  cl_int status = CL_SUCCESS;
+  opencl_kernel kernel(clCreateKernel(program.get(), name, &status), clReleaseKernel);
+  check(status, "clCreateKernel");
+  return kernel;
+}
+
+/// Runs `lanes` work-items, or as many more as fill the last group. A span must be a whole block.
+template <class... Arguments>
+void launch(const weir::stream& on, const opencl_kernel& kernel, std::size_t lanes,
+            std::size_t group, const Arguments&... arguments) {
+  cl_uint index = 0;
+  const auto set = [&]<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, weir::span>) {
+      cl_mem memory = weir::opencl::native(value).buffer;
+      check(clSetKernelArg(kernel.get(), index++, sizeof(cl_mem), &memory), "clSetKernelArg");
+    } else {
+      check(clSetKernelArg(kernel.get(), index++, sizeof(T), &value), "clSetKernelArg");
+    }
+  };
+  (set(arguments), ...);
+  lanes = (lanes + group - 1) / group * group;
+  check(clEnqueueNDRangeKernel(weir::opencl::queue(on), kernel.get(), 1, nullptr, &lanes, &group, 0,
+                               nullptr, nullptr),
+        "clEnqueueNDRangeKernel");
+}

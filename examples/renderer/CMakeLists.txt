@@ -1,0 +1,15 @@
+add_executable(renderer main.cpp on_cpu.cpp)
+target_link_libraries(renderer PRIVATE weir::weir)
+
+if(OpenCL_FOUND)
+  target_sources(renderer PRIVATE on_opencl.cpp)
+  embed_file(renderer shade_source ${CMAKE_CURRENT_SOURCE_DIR}/shade.h)
+  target_compile_definitions(renderer PRIVATE WITH_OPENCL)
+  target_link_libraries(renderer PRIVATE OpenCL::OpenCL)
+endif()
+
+if(CUDAToolkit_NVCC_EXECUTABLE)
+  target_sources(renderer PRIVATE on_cuda.cpp)
+  embed_cuda_kernels(renderer shade_fatbin ${CMAKE_CURRENT_SOURCE_DIR}/shade.cu)
+  target_compile_definitions(renderer PRIVATE WITH_CUDA)
+endif()

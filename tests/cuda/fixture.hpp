@@ -1,0 +1,76 @@
+// These tests run on whichever CUDA driver is found: the stand-in, or a real one.
+#pragma once
+
+#include <cuda.h>
+
+#include <optional>
+
+#include <weir/cuda.hpp>
+
+#include "backends/cuda/api.hpp"
+#include "support/drivers.hpp"
+#include "support/fixtures.hpp"
+
+// The toolkit's header turns each name into that of its current version.
+#define WEIR_SPELLED(name) #name
+#define DRIVER(name) weir::test::driver_function<decltype(name)>("libcuda.so.1", WEIR_SPELLED(name))
+#define MUST(name, ...) EXPECT_EQ(DRIVER(name)(__VA_ARGS__), CUDA_SUCCESS)
+
+extern const void* const test_kernels;
+
+namespace weir::test {
+
+/// No context is current, unless the test makes one so.
+class cuda_backend : public testing::Test {
+ protected:
+  void SetUp() override {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");  // a driver does not survive a fork
+    try {
+      opened_ = open("cuda");
+    } catch (const error& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+  }
+
+  void TearDown() override {
+    opened_.reset();
+    if (stand_in() == nullptr) return;
+    EXPECT_FALSE(stand_in()->cancel_failure());
+    EXPECT_EQ(stand_in()->contexts(), 0U) << "something keeps the device open";
+  }
+
+  [[nodiscard]] const device& gpu() const { return *opened_; }
+  [[nodiscard]] detail::in_context current() const {
+    return detail::in_context(cuda::context(gpu()));
+  }
+
+  [[nodiscard]] CUstream create_stream(unsigned flags = CU_STREAM_NON_BLOCKING) const {
+    const auto scope = current();
+    CUstream made = nullptr;
+    MUST(cuStreamCreate, &made, flags);
+    return made;
+  }
+
+  void destroy_stream(CUstream handle) const {
+    const auto scope = current();
+    MUST(cuStreamDestroy, handle);
+  }
+
+ private:
+  std::optional<device> opened_;
+};
+
+/// For tests that count the driver's calls, make them fail, or need a device of a known size.
+class cuda_stand_in : public cuda_backend {
+ protected:
+  void SetUp() override {
+    if (stand_in() == nullptr) GTEST_SKIP() << "this test needs the stand-in driver";
+    cuda_backend::SetUp();
+  }
+};
+
+inline CUdeviceptr address_of(span memory) {
+  return detail::cu::as_address(cuda::pointer(memory));
+}
+
+}  // namespace weir::test

@@ -1,0 +1,31 @@
+// What a test can ask of the stand-in CUDA driver, beyond the driver's own interface.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace weir::standin {
+
+// It has two GPUs. The second has neither virtual nor managed memory.
+inline constexpr std::size_t memory_bytes = std::size_t{1} << 30;
+inline constexpr int multiprocessors = 16;
+inline constexpr int threads_per_multiprocessor = 2048;
+
+class control {
+ public:
+  /// How often a function has been called; all of them, for an empty name.
+  virtual std::size_t calls(std::string_view function) = 0;
+  /// Lets `calls_before` more calls of the function pass, and fails the next with `code`. An empty
+  /// name stands for all that take something or enqueue it.
+  virtual void fail(std::string_view function, std::size_t calls_before, int code) = 0;
+  /// Drops a failure that has not come yet. Returns whether there was one.
+  virtual bool cancel_failure() = 0;
+  virtual std::size_t contexts() = 0;
+
+ protected:
+  ~control() = default;
+};
+
+}  // namespace weir::standin
+
+extern "C" weir::standin::control* weir_standin_control();

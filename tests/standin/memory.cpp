@@ -1,0 +1,318 @@
+// Allocations, and virtual memory. A device address is where the stand-in keeps the bytes plus a
+// tag, so the host crashes on one, and a mapped block's two addresses differ.
+
+#include <sys/mman.h>
+
+#include "standin/machine.hpp"
+
+using namespace weir::standin;
+
+namespace {
+
+constexpr CUdeviceptr tag = CUdeviceptr{1} << 60;
+constexpr std::size_t most_addresses = std::size_t{1} << 40;
+
+struct page {
+  CUdevice device;
+  std::size_t bytes;
+  int holders = 1;  // its handle and its mappings
+  bool released = false;
+};
+
+struct mapping {
+  CUmemGenericAllocationHandle handle;
+  std::size_t bytes;
+  bool accessible = false;
+};
+
+struct allocation {
+  residence where;
+  CUcontext context;
+  std::size_t bytes;
+  std::size_t charged_bytes = 0;
+  bool is_range = false;
+  std::size_t skipped = 0;  // at the start of the host's mapping
+  std::map<std::byte*, mapping> mappings{};
+};
+
+struct memory_state {
+  std::map<std::byte*, allocation> allocations;
+  std::map<CUmemGenericAllocationHandle, page> pages;
+};
+
+memory_state& state() {
+  static auto* const only = new memory_state;
+  return *only;
+}
+
+std::byte* storage_of(CUdeviceptr address) {
+  return reinterpret_cast<std::byte*>(address & ~tag);  // NOLINT(performance-no-int-to-ptr)
+}
+
+CUdeviceptr device_address(const std::byte* storage, residence where) {
+  return reinterpret_cast<CUdeviceptr>(storage) | (where == residence::managed ? 0 : tag);
+}
+
+/// The allocation that has all of these bytes, or null.
+allocation* find(std::byte* first, std::size_t bytes) {
+  const auto after = state().allocations.upper_bound(first);
+  if (after == state().allocations.begin()) return nullptr;
+  auto& [start, found] = *std::prev(after);
+  return bytes <= found.bytes && first <= start + (found.bytes - bytes) ? &found : nullptr;
+}
+
+/// The result is aligned to `alignment`, and to no more.
+std::byte* enter(allocation made, std::size_t alignment) {
+  const int protection = made.is_range ? PROT_NONE : PROT_READ | PROT_WRITE;
+  auto* const mapped =
+      static_cast<std::byte*>(mmap(nullptr, made.bytes + 2 * page_bytes, protection,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  made.skipped = (alignment - reinterpret_cast<std::uintptr_t>(mapped)) % (2 * alignment);
+  ++made.context->objects;
+  return state().allocations.emplace(mapped + made.skipped, made).first->first;
+}
+
+CUresult allocate(const call& now, residence where, std::size_t bytes, std::byte*& storage) {
+  now.require(bytes != 0, "0 bytes cannot be allocated");
+  const std::size_t charged = where == residence::pinned ? 0 : (bytes + 511) / 512 * 512;
+  const bool taken =
+      bytes <= most_addresses && the_machine().gpus.at(now.context().device).take(charged);
+  now.require(taken || where != residence::managed, "too much managed memory can hang a GPU");
+  if (!taken) return CUDA_ERROR_OUT_OF_MEMORY;
+  storage = enter({where, &now.context(), bytes, charged}, 256);
+  return CUDA_SUCCESS;
+}
+
+CUresult release(call& now, std::byte* storage, bool pinned, bool is_range) {
+  const auto found = state().allocations.find(storage);
+  now.require(found != state().allocations.end() && found->second.is_range == is_range &&
+                  (found->second.where == residence::pinned) == pinned,
+              "this is not the start of an allocation of that kind");
+  const allocation gone = found->second;
+  now.require(gone.context == &now.context(), "the memory belongs to another context");
+  now.require(gone.mappings.empty(), "the range still has mappings");
+  now.require(!is_in_use(storage, gone.bytes), "a queued command still uses the memory");
+  state().allocations.erase(found);
+  munmap(storage - gone.skipped, gone.bytes + 2 * page_bytes);
+  the_machine().gpus.at(gone.context->device).used_bytes -= gone.charged_bytes;
+  --gone.context->objects;
+  // A real driver may wait for the whole context here, so this one does.
+  if (!is_range) {
+    const auto queues = gone.context->queues;
+    for (const auto& each : queues) now.wait_for({each, each->done + each->commands.size()});
+  }
+  return CUDA_SUCCESS;
+}
+
+allocation& range_with(const call& now, CUdeviceptr address, std::size_t bytes) {
+  allocation* const found = find(storage_of(address), bytes);
+  now.require(found != nullptr && found->is_range, "the addresses are not reserved");
+  now.require(bytes != 0 && (address | bytes) % page_bytes == 0, "pages are mapped whole");
+  return *found;
+}
+
+void check(const call& now, const CUmemAllocationProp& properties) {
+  now.require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                  properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE,
+              "pages are pinned, and on a device");
+  now.require(properties.location.id == 0, "this device has no virtual memory");
+}
+
+void let_go(CUmemGenericAllocationHandle handle) {
+  page& held = state().pages.at(handle);
+  if (--held.holders != 0) return;
+  the_machine().gpus.at(held.device).used_bytes -= held.bytes;
+  state().pages.erase(handle);
+}
+
+/// Calls `visit` for each mapping under the bytes. False if some of them have none.
+template <class Visit>
+bool for_each_mapping(allocation& range, std::byte* first, std::size_t bytes, Visit visit) {
+  auto each = range.mappings.upper_bound(first);
+  if (each == range.mappings.begin()) return false;
+  --each;
+  for (std::byte* next = first; next < first + bytes; ++each) {
+    if (each == range.mappings.end() || each->first > next) return false;
+    if (each->first + each->second.bytes <= next) return false;
+    visit(each->second);
+    next = each->first + each->second.bytes;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<resolved> weir::standin::resolve(CUdeviceptr address, std::size_t bytes) {
+  std::byte* const first = storage_of(address);
+  const bool tagged = (address & tag) != 0;
+  allocation* const found = find(first, bytes);
+  if (found == nullptr) {
+    if (tagged || first == nullptr || find(first, 1) != nullptr) return std::nullopt;
+    return resolved{first, residence::pageable};
+  }
+  if (found->where == residence::device && !tagged) return std::nullopt;
+  bool accessible = true;
+  const auto note = [&](const mapping& each) { accessible &= each.accessible; };
+  if (found->is_range && (!for_each_mapping(*found, first, bytes, note) || !accessible)) {
+    return std::nullopt;
+  }
+  return resolved{first, found->where};
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
+  STANDIN_CALL(cuMemAlloc, a_context | no_capture | luck);
+  std::byte* storage = nullptr;
+  const CUresult result = allocate(now, residence::device, bytes, storage);
+  *address = device_address(storage, residence::device);
+  return result;
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* address, std::size_t bytes, unsigned flags) {
+  STANDIN_CALL(cuMemAllocManaged, a_context | no_capture | luck);
+  now.require(now.context().device == 0, "this device has no managed memory");
+  now.require(flags == CU_MEM_ATTACH_GLOBAL, "the memory is attached globally");
+  std::byte* storage = nullptr;
+  const CUresult result = allocate(now, residence::managed, bytes, storage);
+  *address = device_address(storage, residence::managed);
+  return result;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  STANDIN_CALL(cuMemFree, a_context | no_capture);
+  now.require(resolve(address, 1).has_value(), "this is not a device address");
+  return release(now, storage_of(address), false, false);
+}
+
+CUresult cuMemHostAlloc(void** address, std::size_t bytes, unsigned flags) {
+  STANDIN_CALL(cuMemHostAlloc, a_context | no_capture | luck);
+  now.require((flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0, "the stand-in maps all pinned memory");
+  std::byte* storage = nullptr;
+  const CUresult result = allocate(now, residence::pinned, bytes, storage);
+  *address = storage;
+  return result;
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* on_host, unsigned flags) {
+  STANDIN_CALL(cuMemHostGetDevicePointer, a_context | luck);
+  const allocation* const found = find(static_cast<std::byte*>(on_host), 1);
+  now.require(flags == 0 && found != nullptr && found->where == residence::pinned,
+              "the memory is not mapped");
+  *address = device_address(static_cast<std::byte*>(on_host), residence::pinned);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* address) {
+  STANDIN_CALL(cuMemFreeHost, a_context | no_capture);
+  return release(now, static_cast<std::byte*>(address), true, false);
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  STANDIN_CALL(cuPointerGetAttribute, a_context);
+  const auto found = resolve(address, 1);
+  if (!found || found->where == residence::pageable) return CUDA_ERROR_INVALID_VALUE;
+  const bool on_device = found->where == residence::device;
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
+    if (on_device && find(found->at, 1)->context->device != now.context().device) {
+      return CUDA_ERROR_INVALID_VALUE;
+    }
+    *static_cast<CUdeviceptr*>(value) = device_address(found->at, found->where);
+    return CUDA_SUCCESS;
+  }
+  now.require(attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER, "the stand-in does not know this");
+  if (on_device) return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<void**>(value) = found->at;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationGranularity(std::size_t* bytes, const CUmemAllocationProp* properties,
+                                       CUmemAllocationGranularity_flags /*which*/) {
+  STANDIN_CALL(cuMemGetAllocationGranularity, nothing);
+  check(now, *properties);
+  *bytes = page_bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, std::size_t bytes, std::size_t alignment,
+                             CUdeviceptr /*hint*/, unsigned long long flags) {
+  STANDIN_CALL(cuMemAddressReserve, a_context | no_capture | luck);
+  now.require(flags == 0 && bytes != 0 && bytes % page_bytes == 0 && alignment <= page_bytes,
+              "a range is a whole number of pages");
+  if (bytes > most_addresses) return CUDA_ERROR_OUT_OF_MEMORY;
+  *address = device_address(enter({residence::device, &now.context(), bytes, 0, true}, page_bytes),
+                            residence::device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
+  STANDIN_CALL(cuMemAddressFree, a_context | no_capture);
+  now.require(range_with(now, address, bytes).bytes == bytes, "a range is freed whole");
+  return release(now, storage_of(address), false, true);
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes,
+                     const CUmemAllocationProp* properties, unsigned long long flags) {
+  STANDIN_CALL(cuMemCreate, a_context | no_capture | luck);
+  check(now, *properties);
+  now.require(flags == 0 && bytes != 0 && bytes % page_bytes == 0, "pages are made whole");
+  if (!the_machine().gpus.at(properties->location.id).take(bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+  *handle = 1;
+  while (state().pages.contains(*handle)) ++*handle;
+  state().pages.emplace(*handle, page{properties->location.id, bytes});
+  ++now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  STANDIN_CALL(cuMemRelease, a_context | no_capture);
+  now.require(
+      state().pages.contains(handle) && !std::exchange(state().pages[handle].released, true),
+      "a handle is released, or never was one");
+  let_go(handle);
+  --now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  STANDIN_CALL(cuMemMap, a_context | no_capture | luck);
+  auto& mappings = range_with(now, address, bytes).mappings;
+  const auto mapped = state().pages.find(handle);
+  now.require(mapped != state().pages.end() && !mapped->second.released, "the handle is released");
+  now.require(flags == 0 && offset == 0 && bytes == mapped->second.bytes,
+              "a handle is mapped whole");
+  std::byte* const first = storage_of(address);
+  const auto after = mappings.lower_bound(first + bytes);
+  now.require(after == mappings.begin() ||
+                  std::prev(after)->first + std::prev(after)->second.bytes <= first,
+              "the addresses are mapped already");
+  mappings.emplace(first, mapping{handle, bytes});
+  ++mapped->second.holders;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc* access,
+                        std::size_t count) {
+  STANDIN_CALL(cuMemSetAccess, a_context | no_capture | luck);
+  now.require(count == 1 && access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE &&
+                  access->location.type == CU_MEM_LOCATION_TYPE_DEVICE && access->location.id == 0,
+              "the stand-in knows only full access for the owner");
+  now.require(for_each_mapping(range_with(now, address, bytes), storage_of(address), bytes,
+                               [](mapping& each) { each.accessible = true; }),
+              "access is set on addresses that are all mapped");
+  mprotect(storage_of(address), bytes, PROT_READ | PROT_WRITE);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, std::size_t bytes) {
+  STANDIN_CALL(cuMemUnmap, a_context | no_capture);
+  auto& mappings = range_with(now, address, bytes).mappings;
+  const auto found = mappings.find(storage_of(address));
+  now.require(found != mappings.end() && found->second.bytes == bytes,
+              "one mapping is unmapped, and whole");
+  now.require(!is_in_use(found->first, bytes), "a queued command still uses the memory");
+  madvise(found->first, bytes, MADV_DONTNEED);
+  mprotect(found->first, bytes, PROT_NONE);
+  let_go(found->second.handle);
+  mappings.erase(found);
+  return CUDA_SUCCESS;
+}

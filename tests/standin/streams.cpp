@@ -1,0 +1,197 @@
+// Streams, events, copies and graphs.
+
+#include <atomic>
+#include <cstring>
+
+#include "standin/machine.hpp"
+
+using namespace weir::standin;
+
+struct CUgraph_st {
+  std::vector<command> commands;
+};
+
+struct CUgraphExec_st {
+  std::vector<command> commands;
+};
+
+namespace {
+
+resolved accessible(const call& now, CUdeviceptr address, std::size_t bytes) {
+  const auto found = resolve(address, bytes);
+  now.require(found.has_value(), "the bytes are not all inside accessible memory");
+  return *found;
+}
+
+bool is_host(residence where) {
+  return where == residence::pinned || where == residence::pageable;
+}
+
+CUevent_st& own_event(const call& now, CUevent handle) {
+  CUevent_st& event = now.live(the_machine().events, handle);
+  now.require(event.context == &now.context(), "the event belongs to another context");
+  return event;
+}
+
+}  // namespace
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  STANDIN_CALL(cuStreamCreate, a_context | luck);
+  auto& queues = now.context().queues;
+  std::erase_if(queues, [](auto& each) { return each.use_count() == 1 && each->commands.empty(); });
+  queues.push_back(std::make_shared<queue>(queue{&now.context(), flags != CU_STREAM_NON_BLOCKING}));
+  *stream = the_machine().streams.make({queues.back()});
+  ++now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  STANDIN_CALL(cuStreamDestroy, a_context);
+  now.require(!now.queue_of(stream)->captured, "the stream is still captured");
+  the_machine().streams.destroy(&now.live(the_machine().streams, stream));
+  --now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  STANDIN_CALL(cuStreamGetCtx, nothing);
+  *context = now.live(the_machine().streams, stream).work->context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  STANDIN_CALL(cuStreamSynchronize, a_context | no_capture);
+  now.require(!now.queue_of(stream)->captured, "a captured stream is waited for");
+  return now.wait_for(now.enqueue(stream, {}));
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  STANDIN_CALL(cuStreamWaitEvent, a_context | luck);
+  now.require(flags == 0, "the stand-in knows no flags");
+  now.enqueue(stream, {.after = {now.live(the_machine().events, event).recorded}});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
+                             unsigned flags) {
+  STANDIN_CALL(cuStreamWaitValue32, a_context);
+  now.require(flags == CU_STREAM_WAIT_VALUE_GEQ, "the stand-in knows one comparison");
+  std::byte* const word = accessible(now, address, sizeof(value)).at;
+  const auto reached = [=] {
+    return std::atomic_ref(*reinterpret_cast<cuuint32_t*>(word)) >= value;
+  };
+  now.enqueue(stream, {.touches = {{word, sizeof(value)}}, .is_ready = reached});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  STANDIN_CALL(cuEventCreate, a_context | luck);
+  *event = the_machine().events.make({&now.context()});
+  ++now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  STANDIN_CALL(cuEventDestroy, a_context);
+  the_machine().events.destroy(&own_event(now, event));
+  --now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  STANDIN_CALL(cuEventRecord, a_context | luck);
+  now.require(!now.queue_of(stream)->captured,
+              "a captured event can never be polled or waited for");
+  own_event(now, event).recorded = now.enqueue(stream, {});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  STANDIN_CALL(cuEventQuery, a_context | no_capture | luck);
+  return advance(own_event(now, event).recorded) ? now.context().sticky_error
+                                                 : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  STANDIN_CALL(cuEventSynchronize, a_context | no_capture | luck);
+  return now.wait_for(point(own_event(now, event).recorded));
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  STANDIN_CALL(cuMemcpyAsync, a_context | luck);
+  const resolved target = accessible(now, to, bytes);
+  const resolved source = accessible(now, from, bytes);
+  const point end = now.enqueue(stream, {[=] { std::memmove(target.at, source.at, bytes); },
+                                         {{target.at, bytes}, {source.at, bytes}}});
+  // In spite of the name, these may wait for the stream. Here they always do.
+  const bool waits = target.where == residence::pageable || source.where == residence::pageable ||
+                     (is_host(target.where) && is_host(source.where));
+  return waits ? now.wait_for(end) : CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes, CUstream stream) {
+  STANDIN_CALL(cuMemsetD8Async, a_context | luck);
+  const resolved target = accessible(now, to, bytes);
+  now.require(to != reinterpret_cast<CUdeviceptr>(target.at) || !is_host(target.where),
+              "this is the host's address");
+  now.enqueue(stream, {[=] { std::memset(target.at, value, bytes); }, {{target.at, bytes}}});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  STANDIN_CALL(cuThreadExchangeStreamCaptureMode, nothing);
+  std::swap(*mode, this_thread().capture_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  STANDIN_CALL(cuStreamIsCapturing, a_context | luck);
+  const auto asked = now.queue_of(stream);
+  for (const auto& each : now.context().queues) {
+    if (asked == now.context().legacy && each->blocking && each->captured) {
+      return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
+  }
+  *status = asked->captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  STANDIN_CALL(cuStreamBeginCapture, a_context);
+  const auto work = now.queue_of(stream);
+  now.require(work != now.context().legacy && !work->captured, "this stream cannot be captured");
+  work->captured.emplace();
+  work->capture_mode = mode;
+  work->capturer = std::this_thread::get_id();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  STANDIN_CALL(cuStreamEndCapture, a_context);
+  auto& captured = now.queue_of(stream)->captured;
+  now.require(captured.has_value(), "the stream is not captured");
+  *graph = new CUgraph_st{*std::exchange(captured, std::nullopt)};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
+  STANDIN_CALL(cuGraphInstantiate, a_context);
+  *executable = new CUgraphExec_st{graph->commands};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  STANDIN_CALL(cuGraphLaunch, a_context);
+  for (const command& each : executable->commands) now.enqueue(stream, each);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  delete executable;
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,90 @@
+#include "support/gate.hpp"
+
+#include <CL/cl.h>
+
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include <gtest/gtest.h>
+
+#include <weir/opencl.hpp>
+#include <weir/weir.hpp>
+
+#include "backends/cuda/api.hpp"
+#include "support/drivers.hpp"
+
+#define OPENCL(name) driver_function<decltype(name)>("libOpenCL.so.1", #name)
+
+namespace weir::test {
+namespace {
+
+namespace cu = detail::cu;
+
+/// The stream waits for a word in mapped memory. A real driver may block where the stand-in does
+/// not, so this gives way in the end and fails the test, which then does not hang.
+class cuda_gate {
+ public:
+  cuda_gate(const device& owner, const stream& held)
+      : word_(
+            pool(owner, {.budget = 256, .kind = memory::mapped}).allocate(4, owner.make_stream())) {
+    set(0);
+    const detail::in_context scope(cuda::context(owner));
+    auto* const wait = driver_function<int(cu::stream, void*, std::uint32_t, unsigned)>(
+        "libcuda.so.1", "cuStreamWaitValue32_v2");
+    EXPECT_EQ(wait(cuda::native(held), cuda::pointer(word_), 1, 0), cu::success);
+    passed_ = held.record();
+    keeper_ = std::thread([this, opened = opened_.get_future()] {
+      EXPECT_EQ(opened.wait_for(std::chrono::seconds(30)), std::future_status::ready)
+          << "the host is blocked behind a held stream";
+      set(1);
+    });
+  }
+
+  ~cuda_gate() { passed_.synchronize(); }
+
+  void open() {
+    opened_.set_value();
+    keeper_.join();
+  }
+
+ private:
+  void set(std::uint32_t value) const {
+    std::atomic_ref(*static_cast<std::uint32_t*>(span(word_).host_pointer())) = value;
+  }
+
+  buffer word_;
+  event passed_;
+  std::promise<void> opened_;
+  std::thread keeper_;
+};
+
+}  // namespace
+
+gate::gate(const device& owner, const stream& held) {
+  const std::string& name = owner.info().name;
+  if (name == "cpu") {
+    const auto promise = std::make_shared<std::promise<void>>();
+    cpu::launch(held, [opened = promise->get_future()] { opened.wait(); });
+    open_ = [promise] { promise->set_value(); };
+  } else if (name.starts_with("cuda")) {
+    const auto waiting = std::make_shared<cuda_gate>(owner, held);
+    kept_ = waiting;
+    open_ = [waiting] { waiting->open(); };
+  } else if (name.starts_with("opencl")) {
+    cl_event opened = OPENCL(clCreateUserEvent)(opencl::context(owner), nullptr);
+    EXPECT_EQ(OPENCL(clEnqueueBarrierWithWaitList)(opencl::queue(held), 1, &opened, nullptr),
+              CL_SUCCESS);
+    open_ = [opened] {
+      OPENCL(clSetUserEventStatus)(opened, CL_COMPLETE);
+      OPENCL(clReleaseEvent)(opened);
+    };
+  }
+}
+
+void gate::open() {
+  if (open_) std::exchange(open_, nullptr)();
+}
+
+}  // namespace weir::test

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <weir/device.hpp>
+
+namespace weir::test {
+
+/// Holds a stream still until it is opened or destroyed. A `sim` stream is still anyway, unless the
+/// host waits for it. Any one thread may open it.
+class gate {
+ public:
+  gate(const device& owner, const stream& held);
+  gate(const gate&) = delete;
+  gate& operator=(const gate&) = delete;
+  ~gate() { open(); }
+
+  void open();
+
+ private:
+  std::shared_ptr<void> kept_;
+  std::function<void()> open_;
+};
+
+}  // namespace weir::test
