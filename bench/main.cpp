@@ -18,11 +18,15 @@ struct section {
 };
 
 // Reading forks, so it comes before anything that starts threads.
-constexpr std::array sections{
-    section{"reading", measure_reading},     section{"speed", measure_speed},
-    section{"scaling", measure_scaling},     section{"threads", measure_threads},
-    section{"footprint", measure_footprint}, section{"streams", measure_streams},
-    section{"opencl", measure_opencl}};
+constexpr std::array sections{section{"reading", measure_reading},
+                              section{"speed", measure_speed},
+                              section{"scaling", measure_scaling},
+                              section{"threads", measure_threads},
+                              section{"footprint", measure_footprint},
+                              section{"streams", measure_streams},
+                              section{"opencl", measure_opencl},
+                              section{"spill", measure_spill},
+                              section{"cuda", measure_cuda}};
 
 bool is_section(std::string_view name) {
   return std::any_of(sections.begin(), sections.end(),

@@ -7,10 +7,10 @@ extern "C" __global__ void add_up(const unsigned char* bytes, unsigned count, un
   sums[lane] = sum;
 }
 
-// The index is not known until run time, so the array cannot live in registers.
-#define WITH_A_STACK(words)                                \
-  volatile unsigned stack[words];                          \
-  for (unsigned i = 0; i < (words); ++i) stack[i] = 3 * i; \
+// Neither the bound nor the index is known until run time, so the array cannot live in registers.
+#define WITH_A_STACK(words)                                         \
+  volatile unsigned stack[words];                                   \
+  for (unsigned i = 0; i <= index % (words); ++i) stack[i] = 3 * i; \
   *result = stack[index % (words)]
 
 extern "C" __global__ void deep(unsigned index, unsigned* result) {

@@ -1,6 +1,7 @@
 # Programs find it in place of the real driver through LD_LIBRARY_PATH.
 add_library(weir_standin SHARED
-  contexts.cpp machine.cpp memory.cpp modules.cpp queues.cpp streams.cpp symbols.cpp twins.cpp)
+  contexts.cpp machine.cpp memory.cpp modules.cpp pools.cpp queues.cpp streams.cpp symbols.cpp
+  twins.cpp)
 set_target_properties(weir_standin PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standin)
 target_include_directories(weir_standin PRIVATE .. ${PROJECT_SOURCE_DIR}/examples)

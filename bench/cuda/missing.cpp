@@ -1,0 +1,7 @@
+#include "../scoreboard.hpp"
+#include "../workloads.hpp"
+
+void weir::bench::measure_cuda(const real_traces& /*traces*/) {
+  print_heading("CUDA");
+  print_skipped("the benchmark was built without CUDA 13's toolkit and RMM");
+}
