@@ -9,6 +9,11 @@ set(WEIR_TRACES ${PROJECT_SOURCE_DIR}/../shared/traces CACHE PATH
 
 # The library under test is optimised. The tests themselves only need to compile quickly.
 add_compile_options(-O0 -Wall -Wextra)
+# Most of that time, and of clang-tidy's, goes to GoogleTest's headers. So files share a unit, and
+# their private names must differ.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 6)
+configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 add_library(weir_test_support STATIC
   support/fixtures.cpp support/gate.cpp support/scene.cpp memory/program.cpp)
@@ -111,6 +116,7 @@ function(add_mutant name original replacement)
   add_executable(weir_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   target_link_libraries(weir_${name} PRIVATE weir_property)
   target_compile_options(weir_${name} PRIVATE -w)
+  set_target_properties(weir_${name} PROPERTIES UNITY_BUILD OFF)
   add_test(NAME property.catches_a_pool_${name} COMMAND weir_${name} --gtest_filter=*.no_program*)
   set_tests_properties(property.catches_a_pool_${name} PROPERTIES
     PASS_REGULAR_EXPRESSION "unordered with a|which have no memory" ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")

@@ -69,7 +69,7 @@ class cuda_stand_in : public cuda_backend {
   }
 };
 
-inline CUdeviceptr address_of(span memory) {
+inline CUdeviceptr device_address(span memory) {
   return detail::cu::as_address(cuda::pointer(memory));
 }
 

@@ -112,7 +112,7 @@ TEST_F(cuda_backend, work_that_the_program_puts_on_weirs_stream_is_fenced_too) {
   pool memory(gpu());
   const buffer data = memory.allocate(kib, work);
   const auto scope = current();
-  MUST(cuMemsetD8Async, address_of(data), 6, kib, cuda::native(work));
+  MUST(cuMemsetD8Async, device_address(data), 6, kib, cuda::native(work));
   reader.wait(work.record());
   EXPECT_TRUE(holds_only(reader, data, 6));
 }

@@ -20,10 +20,8 @@ lane_index gridDim, blockDim, blockIdx, threadIdx;  // NOLINT(readability-isolat
 }  // namespace
 
 #define __global__  // NOLINT(bugprone-reserved-identifier)
-// NOLINTBEGIN(bugprone-suspicious-include)
 #include "cuda/kernels.cu"
 #include "renderer/shade.cu"
-// NOLINTEND(bugprone-suspicious-include)
 
 namespace weir::standin {
 namespace {
