@@ -26,6 +26,8 @@ constexpr std::array sections{section{"reading", measure_reading},
                               section{"streams", measure_streams},
                               section{"opencl", measure_opencl},
                               section{"spill", measure_spill},
+                              section{"scratch", measure_scratch},
+                              section{"pipeline", measure_pipeline},
                               section{"cuda", measure_cuda}};
 
 bool is_section(std::string_view name) {

@@ -41,6 +41,8 @@ void measure_footprint(const real_traces& traces);
 void measure_streams(const real_traces& traces);
 void measure_opencl(const real_traces& traces);
 void measure_spill(const real_traces& traces);
+void measure_scratch(const real_traces& traces);
+void measure_pipeline(const real_traces& traces);
 void measure_cuda(const real_traces& traces);
 void measure_reading(const real_traces& traces);
 

@@ -16,4 +16,5 @@ include(cmake/kernels.cmake)
 add_executable(two_streams two_streams.cpp)
 target_link_libraries(two_streams PRIVATE weir::weir)
 
+add_subdirectory(image_pipeline)
 add_subdirectory(renderer)

@@ -39,7 +39,12 @@ add_library(weir STATIC
   device/ledger.cpp
   device/stacks.cpp
   device/stream_state.cpp
+  memory/arena_offsets.cpp
+  memory/arena_order.cpp
   memory/backing.cpp
+  memory/default_pool.cpp
+  memory/frame_arena.cpp
+  memory/kernel_manager.cpp
   memory/layout.cpp
   memory/movable.cpp
   memory/pool.cpp
@@ -50,6 +55,7 @@ add_library(weir STATIC
   memory/pool_state.cpp
   memory/reuse_order.cpp
   memory/reuse_order_fences.cpp
+  memory/scratchpad.cpp
   memory/spill_moves.cpp
   memory/spill_state.cpp)
 add_library(weir::weir ALIAS weir)

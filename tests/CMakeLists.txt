@@ -99,7 +99,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 
-add_executable(weir_heap_test memory/heap_test.cpp)
+add_executable(weir_heap_test memory/heap_test.cpp support/heap_count.cpp)
 target_link_libraries(weir_heap_test PRIVATE weir_test_support)
 gtest_discover_tests(weir_heap_test)
 

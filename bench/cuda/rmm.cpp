@@ -1,3 +1,11 @@
+#include <rmm/detail/export.hpp>
+
+// Clang 14 does not take RMM's attribute before a namespace's name, and only RMM's build needs it.
+#if defined(__clang__) && __clang_major__ < 15
+#undef RMM_EXPORT
+#define RMM_EXPORT
+#endif
+
 #include <rmm/mr/cuda_memory_resource.hpp>
 #include <rmm/mr/pool_memory_resource.hpp>
 

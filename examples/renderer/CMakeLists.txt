@@ -3,7 +3,7 @@ target_link_libraries(renderer PRIVATE weir::weir)
 
 if(OpenCL_FOUND)
   target_sources(renderer PRIVATE on_opencl.cpp)
-  embed_file(renderer shade_source ${CMAKE_CURRENT_SOURCE_DIR}/shade.h)
+  embed_files(renderer shade_source ../portable.h shade.h shade.cl)
   target_compile_definitions(renderer PRIVATE WITH_OPENCL)
   target_link_libraries(renderer PRIVATE OpenCL::OpenCL)
 endif()

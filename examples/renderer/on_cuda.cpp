@@ -10,7 +10,7 @@ shader load_on_cuda(const weir::device& device) {
   weir::cuda::reserve_stacks(device, {kernel});
   return [program, kernel](const weir::stream& on, weir::span image, weir::span texture,
                            unsigned texture_side, unsigned layer) {
-    weir::cuda::launch(on, kernel, {.grid = {pixels / group_size}, .block = {group_size}}, image,
-                       texture, texture_side, layer);
+    weir::cuda::launch(on, kernel, {.grid = {pixels / 64}, .block = {64}}, image, texture,
+                       texture_side, layer);
   };
 }

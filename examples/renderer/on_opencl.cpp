@@ -8,6 +8,6 @@ shader load_on_opencl(const weir::device& device) {
   weir::opencl::reserve_stacks(device, {kernel.get()});
   return [kernel](const weir::stream& on, weir::span image, weir::span texture,
                   unsigned texture_side, unsigned layer) {
-    launch(on, kernel, pixels, group_size, image, texture, texture_side, layer);
+    launch(on, kernel, pixels, 1, image, texture, texture_side, layer);
   };
 }

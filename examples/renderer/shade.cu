@@ -1,3 +1,4 @@
+#include "../portable.h"
 #include "shade.h"
 
 extern "C" __global__ void shade(unsigned* image, const unsigned* texture, unsigned texture_side,

@@ -1,16 +1,5 @@
-// The kernel, written once in what C++, CUDA and OpenCL C have in common. It uses integers only, so
-// every device gives the same bytes.
-
-#if defined(__OPENCL_VERSION__)
-#define GLOBAL __global
-#define DEVICE
-#elif defined(__CUDACC__)
-#define GLOBAL
-#define DEVICE __device__ inline
-#else
-#define GLOBAL
-#define DEVICE inline
-#endif
+// One pixel of the kernel. It uses integers only, so every device gives the same bytes. portable.h
+// comes first.
 
 enum { image_side = 256, taps = 5 };
 
@@ -42,13 +31,3 @@ DEVICE void shade_pixel(unsigned pixel, GLOBAL unsigned* image, GLOBAL const uns
   }
   image[pixel] = blended;
 }
-
-#if defined(__OPENCL_VERSION__)
-__kernel void shade(__global unsigned* image, __global const unsigned* texture,
-                    unsigned texture_side, unsigned layer) {
-  shade_pixel(get_global_id(0), image, texture, texture_side, layer);
-}
-#endif
-
-#undef GLOBAL
-#undef DEVICE

@@ -4,10 +4,10 @@
 
 #include <weir/weir.hpp>
 
+#include "../portable.h"
 #include "shade.h"
 
 inline constexpr unsigned pixels = image_side * image_side;
-inline constexpr unsigned group_size = 64;
 
 /// Enqueues the kernel for one texture.
 using shader = std::function<void(const weir::stream& on, weir::span image, weir::span texture,

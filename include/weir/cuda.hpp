@@ -26,7 +26,7 @@ namespace weir::cuda {
 // These handles stay weir's: they are valid while the object they came from is.
 [[nodiscard]] CUctx_st* context(const device& owner);
 [[nodiscard]] CUstream_st* native(const stream& on);
-/// The address that kernels use, for memory of any kind; null for an empty buffer.
+/// The address that kernels use, for any kind but `memory::host`; null for an empty buffer.
 [[nodiscard]] void* pointer(span memory);
 
 /// A GPU's primary context gives the same device as `weir::open`. Any other must outlive all that

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -70,8 +69,7 @@ class pool {
   template <class T>
   [[nodiscard]] buffer allocate(std::size_t count, const stream& on,
                                 std::size_t alignment = alignof(T)) {
-    constexpr std::size_t most = std::numeric_limits<std::size_t>::max();
-    return allocate(count > most / sizeof(T) ? most : count * sizeof(T), on, alignment);
+    return allocate(detail::bytes_for<T>(count), on, alignment);
   }
 
   /// As `allocate`, but gives nothing where that throws `weir::out_of_memory`.
@@ -120,5 +118,13 @@ class pool {
   std::unique_ptr<detail::pool_state, abandon> state_;
   std::unique_ptr<detail::spill_state> spill_;
 };
+
+/// The pool that scratchpads draw on unless they are given one. It is made on first use, without a
+/// budget, and lives until it is replaced or the last copy of the device and its streams is gone.
+[[nodiscard]] pool& default_pool(const device& owner, memory kind = memory::device);
+
+/// Replaces the default pool of that kind, and gives the new one. Scratchpads that are in use keep
+/// what they have. Throws `weir::invalid_argument` for a pool of another device.
+pool& set_default_pool(const device& owner, pool replacement);
 
 }  // namespace weir

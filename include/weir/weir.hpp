@@ -1,12 +1,15 @@
-// Devices, streams and pools. Back ends other than `cpu` have headers of their own.
+// All of weir but the back ends other than `cpu`, which have headers of their own.
 #pragma once
 
 #include <weir/buffer.hpp>
 #include <weir/cpu.hpp>
 #include <weir/device.hpp>
 #include <weir/error.hpp>
+#include <weir/frame_arena.hpp>
+#include <weir/kernel_manager.hpp>
 #include <weir/log.hpp>
 #include <weir/pool.hpp>
+#include <weir/scratchpad.hpp>
 #include <weir/span.hpp>
 #include <weir/spill.hpp>
 #include <weir/stream.hpp>

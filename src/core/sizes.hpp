@@ -43,6 +43,9 @@ struct extent {
   [[nodiscard]] constexpr std::size_t size() const { return excess(end, begin); }
 };
 
+/// Throws `weir::invalid_argument` unless it is a power of two.
+void check_alignment(std::size_t alignment);
+
 /// "600 B", "64 MiB", "7.12 GiB".
 std::string format_bytes(std::size_t bytes);
 

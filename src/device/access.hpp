@@ -37,12 +37,20 @@ struct access {
     return memory;
   }
 
-  static device wrap(std::shared_ptr<device_state> state) { return device(std::move(state)); }
+  /// A span that is a whole block.
+  static span block_in(region* base, std::size_t offset, std::size_t bytes) {
+    return {base, offset, bytes};
+  }
+
+  static device wrap(const std::shared_ptr<device_state>& state) {
+    return device({state->share_tenure(), state.get()});
+  }
 
   /// The stream is closed when the last copy of the result is gone.
   static stream wrap(std::shared_ptr<stream_state> state) {
     stream_state* const raw = state.get();
-    return stream({raw, [owner = std::move(state)](stream_state*) { owner->close(); }});
+    return stream({raw, [tenure = raw->device().share_tenure(),
+                         owner = std::move(state)](stream_state*) { owner->close(); }});
   }
 
   static adopted_memory wrap(std::shared_ptr<region> base, std::size_t bytes) {

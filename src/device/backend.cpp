@@ -37,13 +37,23 @@ device_state::device_state(device_info info, std::shared_ptr<ledger> account)
     : info_(std::move(info)), account_(std::move(account)), stacks_(info_.name, account_) {}
 
 void device_state::refuse_kind(memory kind) const {
-  throw invalid_argument(info_.name + " has no " +
-                         (kind == memory::managed ? "managed" : "mapped") +
+  throw invalid_argument(info_.name + " has no " + name_of(kind) +
                          " memory; use pinned memory and copy it to the device");
 }
 
 std::unique_ptr<region> device_state::reserve(memory /*kind*/, std::size_t /*bytes*/) {
   throw error(info_.name + " has no virtual memory");
+}
+
+std::shared_ptr<device_tenure> device_state::share_tenure() {
+  const std::lock_guard lock(tenure_mutex_);
+  auto shared = tenure_.lock();
+  if (!shared) {
+    tenure_ = shared = std::make_shared<device_tenure>();
+    shared->device = shared_from_this();
+    current_tenure_ = shared.get();
+  }
+  return shared;
 }
 
 std::uint32_t device_state::take_slot() {

@@ -1,6 +1,7 @@
 // What a back end implements: a device, its memory, and (in stream_state.hpp) its streams.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -12,17 +13,27 @@
 
 #include <weir/device.hpp>
 
+#include "core/spin_lock.hpp"
+#include "device/kinds.hpp"
 #include "device/ledger.hpp"
 #include "device/stacks.hpp"
+
+namespace weir {
+class pool;
+}
 
 namespace weir::detail {
 
 class device_state;
 class stream_state;
 
-/// Where spilled buffers go: host memory that kernels work on. Unlike `memory::mapped` the host
-/// never touches it, so it is reused in stream order and needs no address there.
-inline constexpr auto spill_memory = static_cast<memory>(255);
+/// What lives while the program holds a device or one of its streams. Pools keep a device open, so
+/// the device itself cannot own one.
+struct device_tenure {
+  std::shared_ptr<device_state> device;
+  spin_lock lock;
+  std::array<std::shared_ptr<pool>, memory_kinds> default_pools;
+};
 
 /// One piece of memory from the driver, or one reserved range of addresses.
 /// Destroying it gives it back, unless the process is exiting.
@@ -56,6 +67,9 @@ class region {
   /// it is told to `go_stale`. Others give null.
   virtual std::unique_ptr<region> make_view() { return nullptr; }
   virtual void go_stale() noexcept {}
+  /// For back ends with a handle for each block: another region for the same memory, whose blocks
+  /// may overlap this one's while both are in use. Others give null.
+  virtual std::unique_ptr<region> make_overlay() { return nullptr; }
 
  protected:
   /// For views, which share the id.
@@ -104,6 +118,11 @@ class device_state : public std::enable_shared_from_this<device_state> {
   /// For kinds with pages: addresses without memory.
   virtual std::unique_ptr<region> reserve(memory kind, std::size_t bytes);
 
+  /// Starts one if there is none.
+  std::shared_ptr<device_tenure> share_tenure();
+  /// For callers that hold the device or one of its streams.
+  [[nodiscard]] device_tenure& current_tenure() const { return *current_tenure_; }
+
   /// Small numbers for the streams that exist, so that a pool finds a stream's records by index.
   std::uint32_t take_slot();
   void return_slot(std::uint32_t slot) noexcept;
@@ -118,6 +137,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
   std::shared_ptr<ledger> account_;
   kernel_stacks stacks_;
   std::atomic<int> captures_{0};
+  std::mutex tenure_mutex_;
+  std::weak_ptr<device_tenure> tenure_;
+  device_tenure* current_tenure_ = nullptr;
   std::mutex slots_mutex_;
   std::uint32_t slot_count_ = 0;
   std::vector<std::uint32_t> free_slots_;

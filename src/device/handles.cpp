@@ -40,6 +40,18 @@ void* span::host_pointer() const noexcept {
   return base_ != nullptr && base_->host() != nullptr ? base_->host() + offset_ : nullptr;
 }
 
+void* span::checked_host_pointer(std::size_t alignment) const {
+  if (empty()) return nullptr;
+  void* const first = host_pointer();
+  if (first == nullptr) {
+    throw invalid_argument("the host cannot address this memory of " + base_->device().info().name);
+  }
+  if (reinterpret_cast<std::uintptr_t>(first) % alignment != 0) {
+    throw invalid_argument("the span is not aligned to " + std::to_string(alignment) + " bytes");
+  }
+  return first;
+}
+
 bool event::done() const {
   return !source_ || source_->completed() >= epoch_ || source_->poll() >= epoch_;
 }

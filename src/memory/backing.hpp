@@ -26,6 +26,7 @@ class backing {
           const pool_options& options);
 
   [[nodiscard]] const memory_traits& traits() const { return traits_; }
+  [[nodiscard]] memory kind() const { return kind_; }
   [[nodiscard]] const growth_rules& rules() const { return rules_; }
   [[nodiscard]] bool paged() const { return rules_.paged(); }
   [[nodiscard]] const std::optional<std::size_t>& budget() const { return budget_; }

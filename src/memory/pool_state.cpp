@@ -2,9 +2,6 @@
 
 #include "memory/pool_state.hpp"
 
-#include <bit>
-#include <string>
-
 #include "core/invariant.hpp"
 #include "core/process_exit.hpp"
 #include "device/access.hpp"
@@ -71,10 +68,7 @@ inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, la
 
 bool pool_state::allocate_unusual(lease& granted, std::size_t bytes, stream_state& on,
                                   std::size_t alignment, placing how) {
-  if (!std::has_single_bit(alignment)) {
-    throw invalid_argument("an alignment must be a power of two, and " + std::to_string(alignment) +
-                           " is not");
-  }
+  check_alignment(alignment);
   if (&on.device() != &device_) refuse_device("the stream", on.device(), device_);
   if (bytes == 0) return true;
   if (on.guarded()) on.admit_allocation();
@@ -103,20 +97,24 @@ block_id pool_state::place_block(const request& want, placing how, guard& lock) 
   return find_planned(want, lock);
 }
 
-[[gnu::always_inline]] inline void pool_state::free(const lease& held,
-                                                    stream_state* other) noexcept {
+[[gnu::always_inline]] inline void pool_state::free(const lease& held, stream_state* other,
+                                                    epoch covering) noexcept {
   guard lock(lock_);
   const lane_id on = other != nullptr ? lane_or_wait(*other, held.lane, lock) : held.lane;
   if (poisoned_) [[unlikely]] {
-    free_poisoned(held, on);
+    free_poisoned(held, on, covering);
   } else {
-    order_.free(held.block, held.lane, on);
+    order_.free(held.block, held.lane, on, covering);
   }
   live_bytes_ -= held.size;
   if (abandoned_ && live_bytes_ == 0) [[unlikely]] {
     const auto last = std::move(self_);
     lock.unlock();
   }
+}
+
+void pool_state::free_behind(const lease& held, epoch covering) noexcept {
+  free(held, nullptr, covering);
 }
 
 /// The lane of `other`. If it can have none, the host waits for it and `home` will do.
@@ -136,8 +134,8 @@ lane_id pool_state::lane_or_wait(stream_state& other, lane_id home, guard& lock)
   }
 }
 
-void pool_state::free_poisoned(const lease& held, lane_id on) noexcept {
-  order_.free(held.block, held.lane, on);
+void pool_state::free_poisoned(const lease& held, lane_id on, epoch covering) noexcept {
+  order_.free(held.block, held.lane, on, covering);
   try {
     order_.keep_behind(held.block, on, held.base->poison_later(held.offset, held.size));
   } catch (const std::exception&) {

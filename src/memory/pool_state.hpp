@@ -42,7 +42,9 @@ class alignas(64) pool_state final : public lender {
   bool allocate_unusual(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment,
                         placing how = placing::usual);
   /// Frees on the stream of the allocation, or on `other`.
-  void free(const lease& held, stream_state* other) noexcept;
+  void free(const lease& held, stream_state* other, epoch covering = open_epoch) noexcept;
+  /// Frees on the stream of the allocation, whose epoch `covering` has the block's last use in it.
+  void free_behind(const lease& held, epoch covering) noexcept;
   void used_on(const lease& held, stream_state& other);
   /// Describes why `allocate` failed. `why` replaces the pool's own advice.
   out_of_memory shortage(std::size_t bytes, stream_state* on, const std::string& why = "");
@@ -51,6 +53,8 @@ class alignas(64) pool_state final : public lender {
   void abandon() noexcept;
 
   [[nodiscard]] device_state& device() const { return device_; }
+  [[nodiscard]] memory kind() const { return backing_.kind(); }
+  [[nodiscard]] std::size_t block_alignment() const { return block_alignment_; }
   [[nodiscard]] ledger& account() const { return *backing_.traits().account; }
   [[nodiscard]] std::size_t limit_bytes() const { return backing_.rules().limit_bytes; }
   /// Fences the streams that have frees pending, here and in sibling pools, but waits for none.
@@ -82,7 +86,7 @@ class alignas(64) pool_state final : public lender {
   block_id place_block(const request& want, placing how, guard& lock);
   void grant(lease& granted, block_id id, std::size_t bytes, lane_id lane);
   lane_id lane_or_wait(stream_state& other, lane_id home, guard& lock) noexcept;
-  void free_poisoned(const lease& held, lane_id on) noexcept;
+  void free_poisoned(const lease& held, lane_id on, epoch covering) noexcept;
   bool take_initial(std::size_t bytes);
 
   block_id find(const request& want, guard& lock);

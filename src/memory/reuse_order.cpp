@@ -81,11 +81,11 @@ void reuse_order::drop_uses(std::uint64_t first) noexcept {
   }
 }
 
-void reuse_order::free_shared(block_id id, lane_id on) noexcept {
+void reuse_order::free_shared(block_id id, lane_id on, epoch covering) noexcept {
   const std::uint64_t first = blocks_[id].stamp;
   --at(std::exchange(uses_[first].lane, on)).users;
   ++at(on).users;
-  const epoch own = uses_[first].until = note_free(at(on));
+  const epoch own = uses_[first].until = note_free(at(on), covering);
   bool others = false;
   for (std::uint32_t i = uses_[first].next; i != 0; i = uses_[i].next) {
     const lane_id user = uses_[i].lane;
@@ -93,17 +93,19 @@ void reuse_order::free_shared(block_id id, lane_id on) noexcept {
     others |= user != on;
   }
   if (host_writes_) {
-    for (std::uint64_t i = first; i != 0; i = uses_[i].next) fence_eagerly(at(uses_[i].lane));
+    for (std::uint64_t i = first; i != 0; i = uses_[i].next) {
+      fence_eagerly(at(uses_[i].lane), uses_[i].until);
+    }
   }
   if (others || host_writes_) return blocks_.park(id);
   drop_uses(first);
   blocks_.give(id, on, own);
 }
 
-void reuse_order::fence_eagerly(lane& freeing) noexcept {
+void reuse_order::fence_eagerly(lane& freeing, epoch covering) noexcept {
   if (process_is_exiting()) return;
   try {
-    if (freeing.stream->seal_through(freeing.last_free)) ++stats_.fences;
+    if (freeing.stream->seal_through(covering)) ++stats_.fences;
   } catch (const std::exception&) {
     // The block stays pending until the stream's next fence.
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,6 +17,9 @@ namespace weir::detail {
 /// A stream's place in one pool. It is also the shelf that holds the stream's frees.
 using lane_id = shelf_id;
 inline constexpr lane_id no_lane = shelf::idle;
+
+/// Stands for whichever epoch is open at the time of a free.
+inline constexpr epoch open_epoch = 0;
 
 /// Which fences of other streams a request is willing to wait behind.
 enum class patience {
@@ -54,15 +58,15 @@ class reuse_order {
   /// Counts a block that was allocated on the lane, which then stays until the block is freed.
   void note_taken(lane_id home) { ++at(home).users; }
 
-  /// Frees a block in the order of `on`. It allocates nothing.
-  void free(block_id id, lane_id home, lane_id on) noexcept {
+  /// Frees a block in the order of `on`, behind its epoch `covering`. It allocates nothing.
+  void free(block_id id, lane_id home, lane_id on, epoch covering) noexcept {
     --at(home).users;
     lane& freeing = at(on);
     if (blocks_[id].stamp != 0) [[unlikely]]
-      return free_shared(id, on);
+      return free_shared(id, on, covering);
     // Other streams can then choose among all the holes. A lone stream gains nothing by it.
     if (several_lanes() && freeing.stream->known_idle()) return blocks_.make_idle(id, on);
-    blocks_.give(id, on, note_free(freeing));
+    blocks_.give(id, on, note_free(freeing, covering));
   }
 
   /// Hands a new segment to the asker, if the pool has no other stream. Its blocks then lie on the
@@ -144,11 +148,17 @@ class reuse_order {
   [[nodiscard]] bool several_lanes() const { return lanes_.size() > 1; }
   [[nodiscard]] lane_id lanes_end() const { return blocks_.shelf_count(); }
 
-  epoch note_free(lane& freeing) noexcept {
-    freeing.last_free = freeing.stream->open();
+  epoch note_free(lane& freeing, epoch covering = open_epoch) noexcept {
+    if (covering == open_epoch) {
+      covering = freeing.last_free = freeing.stream->open();
+    } else {
+      // It may be sealed, and even done and cleared from the shelf, already.
+      freeing.last_free = std::max(freeing.last_free, covering);
+      freeing.retired = std::min(freeing.retired, covering - 1);
+    }
     if (freeing.stream->eager()) [[unlikely]]
-      fence_eagerly(freeing);
-    return freeing.last_free;
+      fence_eagerly(freeing, covering);
+    return covering;
   }
 
   /// Calls `visit(lane, epoch)` for each stream that a free block waits for.
@@ -164,8 +174,8 @@ class reuse_order {
   lane_id add_lane(stream_state& stream);
   std::uint32_t make_use(use made);
   void drop_uses(std::uint64_t first) noexcept;
-  void free_shared(block_id id, lane_id on) noexcept;
-  void fence_eagerly(lane& freeing) noexcept;
+  void free_shared(block_id id, lane_id on, epoch covering) noexcept;
+  void fence_eagerly(lane& freeing, epoch covering) noexcept;
   epoch advance(lane& other, epoch seal_through);
   bool retire(lane_id id, lane_id asker, epoch completed);
   bool collect_shelf(lane_id id, lane_id asker, std::size_t worth_a_fence);

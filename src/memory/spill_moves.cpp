@@ -54,11 +54,12 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
 
   // A late choice may have made earlier ones needless. The better ones are spared first.
   std::vector<candidate> needed;
-  for (auto each = victims.rbegin(); each != victims.rend(); ++each) {
-    on_device.occupy(each->segment, each->bytes);
+  for (; !victims.empty(); victims.pop_back()) {
+    const victim& last = victims.back();
+    on_device.occupy(last.segment, last.bytes);
     if (on_device.find(bytes)) continue;
-    on_device.release(each->segment, each->bytes);
-    needed.push_back(each->chosen);
+    on_device.release(last.segment, last.bytes);
+    needed.push_back(last.chosen);
   }
   std::reverse(needed.begin(), needed.end());
   return needed;

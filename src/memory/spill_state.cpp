@@ -22,7 +22,8 @@ std::vector<std::size_t> order_of_placing(std::span<const planned_buffer> plans)
 }  // namespace
 
 void spill_state::require_device_memory() const {
-  if (kind_ != memory::device) throw invalid_argument("only a pool of device memory can spill");
+  if (device_.kind() != memory::device)
+    throw invalid_argument("only a pool of device memory can spill");
 }
 
 pool_state& spill_state::host() {

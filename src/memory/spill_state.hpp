@@ -21,7 +21,7 @@ namespace weir::detail {
 class spill_state {
  public:
   spill_state(pool_state& on_device, const pool_options& options)
-      : device_(on_device), kind_(options.kind), host_limit_(options.host_limit) {}
+      : device_(on_device), host_limit_(options.host_limit) {}
 
   spillable_buffer allocate(const planned_buffer& plan, const stream& on);
   std::vector<place> predict(std::span<const planned_buffer> plans);
@@ -59,7 +59,6 @@ class spill_state {
             std::vector<std::uint64_t>& moved);
 
   pool_state& device_;
-  memory kind_;
   std::optional<std::size_t> host_limit_;
 
   std::once_flag host_made_;

@@ -18,7 +18,12 @@ namespace cu = detail::cu;
 /// What weir calls a type of the toolkit's.
 template <class T>
 struct ours {
-  using type = std::conditional_t<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T>;
+  using type = T;
+};
+template <class T>
+requires std::is_enum_v<T>
+struct ours<T> {
+  using type = std::make_signed_t<T>;
 };
 template <>
 struct ours<const CUmemAllocationProp*> {

@@ -1,46 +1,17 @@
 // A program of its own, since it replaces `operator new`.
 
-#include <cstdlib>
-#include <new>
-
 #include "support/fixtures.hpp"
-
-namespace {
-
-thread_local std::size_t heap_allocations = 0;
-
-void* counted(void* memory) {
-  ++heap_allocations;
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-void* operator new(std::size_t bytes) {
-  return counted(std::malloc(bytes));
-}
-void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  const auto step = static_cast<std::size_t>(alignment);
-  return counted(std::aligned_alloc(step, weir::detail::round_up(bytes, step)));
-}
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-void operator delete(void* memory, std::size_t) noexcept {
-  std::free(memory);
-}
-void operator delete(void* memory, std::align_val_t) noexcept {
-  std::free(memory);
-}
-void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
-  std::free(memory);
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+#include "support/heap_count.hpp"
 
 namespace weir::test {
 namespace {
+
+template <class Work>
+std::size_t heap_allocations_in(Work work) {
+  const std::size_t before = heap_allocations();
+  work();
+  return heap_allocations() - before;
+}
 
 TEST(heap, no_free_and_no_warm_allocation_touches_it) {
   const device host = open("cpu");
@@ -55,16 +26,43 @@ TEST(heap, no_free_and_no_warm_allocation_touches_it) {
   const auto free_all = [&] {
     for (std::size_t i = 0; i < blocks.size(); ++i) blocks[i * 7 % blocks.size()].reset();
   };
-  allocate_all();
-  ASSERT_GT(std::exchange(heap_allocations, 0), 0U);
-  free_all();
-  allocate_all();
-  EXPECT_EQ(heap_allocations, 0U);
+  ASSERT_GT(heap_allocations_in(allocate_all), 0U);
+  EXPECT_EQ(heap_allocations_in(free_all), 0U);
+  EXPECT_EQ(heap_allocations_in(allocate_all), 0U);
 
   for (buffer& each : blocks) each.used_on(b);
-  heap_allocations = 0;
-  free_all();
-  EXPECT_EQ(heap_allocations, 0U);
+  EXPECT_EQ(heap_allocations_in(free_all), 0U);
+}
+
+struct asks_for {
+  static void run(const kernel_context& context, std::size_t bytes) {
+    for (int i = 0; i < 4; ++i) (void)context.scratch().allocate(memory::device, bytes << 4 * i);
+  }
+};
+
+TEST(heap, neither_does_a_warm_managed_run_whether_it_asks_for_memory_or_not) {
+  const kernel_context context(open("sim").make_stream());
+  kernel_manager kernels(1);
+  kernels.instance<asks_for>(0);
+  EXPECT_EQ(heap_allocations_in([&] { kernels.run<asks_for>(0, context, 0); }), 0U);
+  EXPECT_EQ(heap_allocations_in([&] { kernels.run<asks_for>(0, {}, 0); }), 0U);
+  kernels.run<asks_for>(0, context, 100);
+  EXPECT_EQ(heap_allocations_in([&] { kernels.run<asks_for>(0, context, 100); }), 0U);
+}
+
+TEST(heap, nor_a_frame_that_repeats) {
+  const device gpu = open("sim");
+  pool memory(gpu);
+  frame_arena arena(memory, mib, gpu.make_stream());
+  const auto frame = [&] {
+    arena.reset();
+    (void)arena.permanent("a table with a rather long name", 100);
+    arena.push("a stage with a rather long name");
+    const auto member = [&] { (void)arena.allocate("a block with a rather long name", 100); };
+    arena.reuse_group(member, member);
+  };
+  frame();
+  EXPECT_EQ(heap_allocations_in(frame), 0U);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+configure_file(.clang-tidy .clang-tidy COPYONLY)
+
 # Programs find it in place of the real driver through LD_LIBRARY_PATH.
 add_library(weir_standin SHARED
   contexts.cpp machine.cpp memory.cpp modules.cpp pools.cpp queues.cpp streams.cpp symbols.cpp

@@ -60,7 +60,7 @@ bool weir::standin::set_stack_limit(CUctx_st& context, std::size_t frame_bytes) 
 
 CUresult cuDeviceGetCount(int* count) {
   STANDIN_CALL(cuDeviceGetCount, nothing);
-  *count = the_machine().gpus.size();
+  *count = static_cast<int>(the_machine().gpus.size());
   return CUDA_SUCCESS;
 }
 

@@ -21,6 +21,7 @@ lane_index gridDim, blockDim, blockIdx, threadIdx;  // NOLINT(readability-isolat
 
 #define __global__  // NOLINT(bugprone-reserved-identifier)
 #include "cuda/kernels.cu"
+#include "image_pipeline/filters.cu"
 #include "renderer/shade.cu"
 
 namespace weir::standin {
@@ -77,6 +78,9 @@ twin twin_of(std::string_view name) {
   if (name == "deep") return twin_for(deep);
   if (name == "shallow") return twin_for(shallow);
   if (name == "shade") return twin_for(shade);
+  if (name == "filter_rows") return twin_for(filter_rows);
+  if (name == "filter_columns") return twin_for(filter_columns);
+  if (name == "laplace_columns") return twin_for(laplace_columns);
   return nullptr;
 }
 

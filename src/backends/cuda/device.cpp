@@ -7,6 +7,7 @@
 #include "backends/cuda/stream.hpp"
 #include "core/weak_cache.hpp"
 #include "device/access.hpp"
+#include "device/heap_region.hpp"
 
 namespace weir::detail {
 namespace {
@@ -108,6 +109,7 @@ std::shared_ptr<stream_state> cuda_device::make_stream(stream_options options) {
 
 std::unique_ptr<region> cuda_device::allocate(memory kind, std::size_t bytes,
                                               std::size_t alignment) {
+  if (kind == memory::host) return heap_region::make(self(), bytes, alignment);
   return allocate_cuda_segment(self(), kind, bytes, alignment);
 }
 

@@ -4,7 +4,8 @@
 #include <memory>
 
 #include "backends/cuda/device.hpp"
-#include "device/stream_state.hpp"
+#include "device/access.hpp"
+#include "device/heap_region.hpp"
 
 namespace weir::detail {
 
@@ -26,9 +27,10 @@ class cuda_region : public region {
   cu::address start_;
 };
 
-/// For a place that is known to be on a CUDA device.
+/// Throws `weir::invalid_argument` unless a CUDA device can address the place.
 inline cu::address cuda_address(const location& place) {
-  return static_cast<const cuda_region&>(*place.base).start() + place.offset;
+  heap_region::refuse(*place.base);
+  return as_native<cuda_region>(*place.base, place.base->device(), "cuda").start() + place.offset;
 }
 
 // These give null if the driver has no memory, or no addresses.

@@ -41,9 +41,7 @@ CUstream_st* native(const stream& on) {
 
 void* pointer(span memory) {
   const detail::location place = access::locate(memory);
-  if (place.base == nullptr) return nullptr;
-  detail::as_native<detail::cuda_region>(*place.base, place.base->device(), "cuda");
-  return cu::as_pointer(detail::cuda_address(place));
+  return place.base != nullptr ? cu::as_pointer(detail::cuda_address(place)) : nullptr;
 }
 
 device adopt_context(CUctx_st* context) {

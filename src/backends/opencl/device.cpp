@@ -8,6 +8,7 @@
 #include "core/block.hpp"
 #include "core/sizes.hpp"
 #include "core/weak_cache.hpp"
+#include "device/heap_region.hpp"
 
 namespace weir::detail {
 namespace {
@@ -53,6 +54,7 @@ opencl_device::opencl_device(std::string name, cl_ref<cl_context> context, cl_de
 memory_traits opencl_device::traits(memory kind) {
   // In OpenCL 1.2, no buffer is the host's and the kernels' at once.
   if (kind == memory::mapped || kind == memory::managed) refuse_kind(kind);
+  if (kind == memory::host) return {.account = host_ledger().get()};
   return {.account = kind == memory::device ? &account() : host_ledger().get(),
           .largest_allocation = largest_allocation_,
           .alignment = alignment_};
@@ -71,6 +73,7 @@ std::shared_ptr<stream_state> opencl_device::make_stream(stream_options options)
 
 std::unique_ptr<region> opencl_device::allocate(memory kind, std::size_t bytes,
                                                 std::size_t alignment) {
+  if (kind == memory::host) return heap_region::make(shared_from_this(), bytes, alignment);
   const bool pinned = kind == memory::pinned;
   if (pinned) bytes += alignment;  // a mapping may start anywhere
   if (bytes > largest_allocation_) return nullptr;

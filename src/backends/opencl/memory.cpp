@@ -4,6 +4,7 @@
 
 #include "core/sizes.hpp"
 #include "device/access.hpp"
+#include "device/heap_region.hpp"
 
 namespace weir::detail {
 namespace {
@@ -37,6 +38,7 @@ opencl_buffer::opencl_buffer(std::shared_ptr<device_state> device, cl_ref<cl_mem
 
 opencl::native_span opencl_buffer::native(const location& place) {
   region& base = *place.base;
+  heap_region::refuse(base);
   if (typeid(base) == typeid(opencl_mapping)) {
     throw invalid_argument(
         "OpenCL commands cannot work on pinned memory, which stays mapped; "
@@ -45,6 +47,10 @@ opencl::native_span opencl_buffer::native(const location& place) {
   auto& self = as_native<opencl_buffer>(base, base.device(), "opencl");
   if (!self.divided_) return {self.buffer_.get(), place.offset};
   return {self.sub_buffer(place.block_offset, place.block_size), place.offset - place.block_offset};
+}
+
+std::unique_ptr<region> opencl_buffer::make_overlay() {
+  return std::make_unique<opencl_buffer>(device().shared_from_this(), buffer_, divided_);
 }
 
 cl_mem opencl_buffer::sub_buffer(std::size_t offset, std::size_t bytes) {

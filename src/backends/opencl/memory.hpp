@@ -26,6 +26,8 @@ class opencl_buffer final : public region {
   /// Throws `weir::invalid_argument` unless `place` is in OpenCL device memory.
   static opencl::native_span native(const location& place);
 
+  std::unique_ptr<region> make_overlay() override;
+
  private:
   struct part {
     std::size_t end;

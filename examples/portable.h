@@ -1,0 +1,15 @@
+// What C++, CUDA and OpenCL C spell differently, so that a kernel is written once.
+
+#if defined(__OPENCL_VERSION__)
+#define GLOBAL __global
+#define DEVICE
+// A span comes as a buffer and an offset.
+#define SPAN(name) __global char *name, ulong name##_offset
+#define ADDRESS(type, name) (__global type*)(name + name##_offset)
+#elif defined(__CUDACC__)
+#define GLOBAL
+#define DEVICE __device__ inline
+#else
+#define GLOBAL
+#define DEVICE inline
+#endif
