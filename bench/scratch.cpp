@@ -52,8 +52,6 @@ void measure_requests(std::string_view what, Ask ask) {
   const scratchpad::position start = scratch.mark();
   std::vector<std::byte> storage(32 * detail::kib);
   std::pmr::monotonic_buffer_resource standard(storage.data(), storage.size());
-  // A kernel is handed its allocator, so neither may live in registers.
-  asm volatile("" : : "r"(&scratch), "r"(&standard) : "memory");
 
   const auto with_weir = [&] {
     for (const request& each : all) {

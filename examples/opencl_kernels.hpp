@@ -4,7 +4,6 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
-#include <array>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -36,11 +35,11 @@ inline opencl_kernel make_kernel(const std::shared_ptr<_cl_program>& program, co
   return kernel;
 }
 
-/// Runs a work-item for each x and y, and as many more as fill the last group of each row. A span
-/// is passed as a buffer and an offset.
+/// Runs `lanes` work-items, or as many more as fill the last group. A span is passed as a buffer
+/// and an offset.
 template <class... Arguments>
-void launch(const weir::stream& on, const opencl_kernel& kernel, std::size_t width,
-            std::size_t height, const Arguments&... arguments) {
+void launch(const weir::stream& on, const opencl_kernel& kernel, std::size_t lanes,
+            const Arguments&... arguments) {
   cl_uint index = 0;
   const auto set = [&](const void* value, std::size_t bytes) {
     check(clSetKernelArg(kernel.get(), index++, bytes, value), "clSetKernelArg");
@@ -56,9 +55,9 @@ void launch(const weir::stream& on, const opencl_kernel& kernel, std::size_t wid
     }
   };
   (pass(arguments), ...);
-  const std::array<std::size_t, 2> group{64, 1};
-  const std::array all{(width + group[0] - 1) / group[0] * group[0], height};
-  check(clEnqueueNDRangeKernel(weir::opencl::queue(on), kernel.get(), 2, nullptr, all.data(),
-                               group.data(), 0, nullptr, nullptr),
+  const std::size_t group = 64;
+  lanes = (lanes + group - 1) / group * group;
+  check(clEnqueueNDRangeKernel(weir::opencl::queue(on), kernel.get(), 1, nullptr, &lanes, &group, 0,
+                               nullptr, nullptr),
         "clEnqueueNDRangeKernel");
 }

@@ -2,7 +2,7 @@
 
 #if defined(__OPENCL_VERSION__)
 #define GLOBAL __global
-#define DEVICE
+#define DEVICE static inline __attribute__((always_inline))
 // A span comes as a buffer and an offset.
 #define SPAN(name) __global char *name, ulong name##_offset
 #define ADDRESS(type, name) (__global type*)(name + name##_offset)

@@ -16,7 +16,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 6)
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 add_library(weir_test_support STATIC
-  support/fixtures.cpp support/gate.cpp support/scene.cpp memory/program.cpp)
+  support/fixtures.cpp support/gate.cpp support/scene.cpp memory/program.cpp
+  memory/scratch_steps.cpp)
 target_include_directories(weir_test_support PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(weir_test_support SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
@@ -28,6 +29,7 @@ set_source_files_properties(memory/program.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(weir_device_tests
   conformance/limits_test.cpp
   conformance/reuse_test.cpp
+  conformance/scratch_test.cpp
   conformance/spill_test.cpp
   conformance/streams_test.cpp
   conformance/suite.cpp)
@@ -66,7 +68,10 @@ add_executable(weir_tests
   core/host_memory_test.cpp
   core/offset_allocator_test.cpp
   device/stacks_test.cpp
+  memory/frame_arena_test.cpp
+  memory/kernel_manager_test.cpp
   memory/policy_test.cpp
+  memory/scratchpad_test.cpp
   memory/spill_test.cpp
   support/files.cpp
   trace/csv_test.cpp
@@ -104,8 +109,8 @@ target_link_libraries(weir_heap_test PRIVATE weir_test_support)
 gtest_discover_tests(weir_heap_test)
 
 # The property test must fail against a pool with one line of its ordering taken out.
-function(add_mutant name original replacement)
-  set(source ${PROJECT_SOURCE_DIR}/src/memory/reuse_order_fences.cpp)
+function(add_mutant name file original replacement)
+  set(source ${PROJECT_SOURCE_DIR}/src/memory/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(READ ${source} text)
   string(REPLACE "${original}" "${replacement}" mutated "${text}")
@@ -122,8 +127,12 @@ function(add_mutant name original replacement)
     PASS_REGULAR_EXPRESSION "unordered with a|which have no memory" ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
 endfunction()
 
-add_mutant(without_the_fence "return stream.poll()" "return stream.open()")
-add_mutant(without_the_wait "at(asker).stream->wait_for(*at(user).stream, until)" "false")
+add_mutant(without_the_fence reuse_order_fences.cpp "return stream.poll()" "return stream.open()")
+add_mutant(without_the_wait reuse_order_fences.cpp
+  "at(asker).stream->wait_for(*at(user).stream, until)" "false")
+add_mutant(whose_arena_does_not_wait arena_order.cpp "pending_ = true" "pending_ = false")
+add_mutant(whose_scratch_is_freed_early scratchpad.cpp
+  "free_behind(held, covering)" "free_behind(held, 1)")
 
 add_test(NAME package.a_program_builds_against_the_installed_tree
   COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})

@@ -5,14 +5,14 @@ extern "C" __global__ void filter_rows(short* out, const unsigned char* in, cons
                                        const short* weights, axis along) {
   const auto x = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (x < along.out_size)
-    row_pixel(x, static_cast<int>(blockIdx.y), out, in, first, weights, along);
+    row_strip(x, static_cast<int>(blockIdx.y), 1, out, in, first, weights, along);
 }
 
 extern "C" __global__ void filter_columns(unsigned char* out, const short* in, const int* first,
                                           const short* weights, axis along, int width) {
   const auto x = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (x < width)
-    column_pixel(x, static_cast<int>(blockIdx.y), out, in, first, weights, along, width);
+    column_strip(x, static_cast<int>(blockIdx.y), 1, out, in, first, weights, along, width);
 }
 
 extern "C" __global__ void laplace_columns(unsigned char* out, const short* derived,
@@ -20,6 +20,6 @@ extern "C" __global__ void laplace_columns(unsigned char* out, const short* deri
                                            const short* smooth, axis along, int width) {
   const auto x = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (x >= width) return;
-  laplace_pixel(x, static_cast<int>(blockIdx.y), out, derived, smoothed, derive, smooth, along,
+  laplace_strip(x, static_cast<int>(blockIdx.y), 1, out, derived, smoothed, derive, smooth, along,
                 width);
 }

@@ -1,5 +1,9 @@
-// One pixel of each pass over a grey image. They use integers only, and round once, at the very
-// end, so every device gives the bytes of a plain two-dimensional sum. portable.h comes first.
+// Each pass over a grey image, for `count` pixels of a row from (x, y) on. They use integers only
+// and round once, at the very end, so every device gives the bytes of a plain two-dimensional sum.
+// portable.h comes first.
+
+/// The largest count. A CPU needs many pixels for its vector units; a CUDA thread does one.
+enum { strip = 32 };
 
 /// How an output position reads its input, along one axis.
 struct axis {
@@ -14,36 +18,52 @@ DEVICE int clamped(int value, int most) {
   return value < 0 ? 0 : (value > most ? most : value);
 }
 
-DEVICE void row_pixel(int x, int y, GLOBAL short* out, GLOBAL const unsigned char* in,
+DEVICE void row_strip(int x, int y, int count, GLOBAL short* out, GLOBAL const unsigned char* in,
                       GLOBAL const int* first, GLOBAL const short* weights, struct axis along) {
-  int sum = 0;
-  for (int tap = 0; tap < along.taps; ++tap) {
-    sum += weights[x * along.weight_stride + tap] *
-           in[y * along.in_size + clamped(first[x] + tap, along.in_size - 1)];
+  GLOBAL const unsigned char* row = in + y * along.in_size;
+  const int start = first[x];
+  short sums[strip] = {0};
+  if (along.weight_stride == 0 && start >= 0 && start + count + along.taps - 1 <= along.in_size) {
+    for (int tap = 0; tap < along.taps; ++tap) {
+      for (int i = 0; i < count; ++i) sums[i] += weights[tap] * row[start + tap + i];
+    }
+  } else {
+    for (int i = 0; i < count; ++i) {
+      for (int tap = 0; tap < along.taps; ++tap) {
+        sums[i] += weights[(x + i) * along.weight_stride + tap] *
+                   row[clamped(first[x + i] + tap, along.in_size - 1)];
+      }
+    }
   }
-  out[y * along.out_size + x] = (short)sum;
+  for (int i = 0; i < count; ++i) out[y * along.out_size + x + i] = sums[i];
 }
 
 /// The weights of each axis add up to 128.
-DEVICE void column_pixel(int x, int y, GLOBAL unsigned char* out, GLOBAL const short* in,
+DEVICE void column_strip(int x, int y, int count, GLOBAL unsigned char* out, GLOBAL const short* in,
                          GLOBAL const int* first, GLOBAL const short* weights, struct axis along,
                          int width) {
-  int sum = 0;
+  int sums[strip] = {0};
   for (int tap = 0; tap < along.taps; ++tap) {
-    sum += weights[y * along.weight_stride + tap] *
-           in[clamped(first[y] + tap, along.in_size - 1) * width + x];
+    GLOBAL const short* from = in + clamped(first[y] + tap, along.in_size - 1) * width + x;
+    const int weight = weights[y * along.weight_stride + tap];
+    for (int i = 0; i < count; ++i) sums[i] += weight * from[i];
   }
-  out[y * width + x] = (unsigned char)((sum + 8192) >> 14);
+  for (int i = 0; i < count; ++i) out[y * width + x + i] = (unsigned char)((sums[i] + 8192) >> 14);
 }
 
 /// Finishes a Laplacian from rows that are differentiated, and rows that are smoothed.
-DEVICE void laplace_pixel(int x, int y, GLOBAL unsigned char* out, GLOBAL const short* derived,
-                          GLOBAL const short* smoothed, GLOBAL const short* derive,
-                          GLOBAL const short* smooth, struct axis along, int width) {
-  int sum = 0;
+DEVICE void laplace_strip(int x, int y, int count, GLOBAL unsigned char* out,
+                          GLOBAL const short* derived, GLOBAL const short* smoothed,
+                          GLOBAL const short* derive, GLOBAL const short* smooth, struct axis along,
+                          int width) {
+  short sums[strip] = {0};
   for (int tap = 0; tap < along.taps; ++tap) {
-    const int at = clamped(y + tap - along.taps / 2, along.in_size - 1) * width + x;
-    sum += smooth[tap] * derived[at] + derive[tap] * smoothed[at];
+    const long at = clamped(y + tap - along.taps / 2, along.in_size - 1) * width + x;
+    for (int i = 0; i < count; ++i) {
+      sums[i] += smooth[tap] * derived[at + i] + derive[tap] * smoothed[at + i];
+    }
   }
-  out[y * width + x] = (unsigned char)clamped(sum < 0 ? -sum : sum, 255);
+  for (int i = 0; i < count; ++i) {
+    out[y * width + x + i] = (unsigned char)clamped(sums[i] < 0 ? -sums[i] : sums[i], 255);
+  }
 }

@@ -2,11 +2,13 @@
 
 namespace {
 
-template <class Pixel, class... Arguments>
-void launch(const weir::stream& on, int width, int height, Pixel pixel, Arguments... arguments) {
+template <class Pass, class... Arguments>
+void launch(const weir::stream& on, int width, int height, Pass pass, Arguments... arguments) {
   weir::cpu::launch(on, [=] {
     for (int y = 0; y < height; ++y) {
-      for (int x = 0; x < width; ++x) pixel(x, y, arguments...);
+      int x = 0;
+      for (; x + strip <= width; x += strip) pass(x, y, strip, arguments...);
+      if (x != width) pass(x, y, width - x, arguments...);
     }
   });
 }
@@ -20,21 +22,21 @@ class cpu_passes final : public passes {
   void rows(const weir::stream& on, weir::span out, weir::span in, weir::span first,
             weir::span weights, axis along, int height) const override {
     launch(
-        on, along.out_size, height, [](auto... all) { row_pixel(all...); }, at<short>(out),
+        on, along.out_size, height, [](auto... all) { row_strip(all...); }, at<short>(out),
         at<unsigned char>(in), at<int>(first), at<short>(weights), along);
   }
 
   void columns(const weir::stream& on, weir::span out, weir::span in, weir::span first,
                weir::span weights, axis along, int width) const override {
     launch(
-        on, width, along.out_size, [](auto... all) { column_pixel(all...); },
+        on, width, along.out_size, [](auto... all) { column_strip(all...); },
         at<unsigned char>(out), at<short>(in), at<int>(first), at<short>(weights), along, width);
   }
 
   void laplace(const weir::stream& on, weir::span out, weir::span derived, weir::span smoothed,
                weir::span derive, weir::span smooth, axis along, int width) const override {
     launch(
-        on, width, along.out_size, [](auto... all) { laplace_pixel(all...); },
+        on, width, along.out_size, [](auto... all) { laplace_strip(all...); },
         at<unsigned char>(out), at<short>(derived), at<short>(smoothed), at<short>(derive),
         at<short>(smooth), along, width);
   }

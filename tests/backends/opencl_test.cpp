@@ -66,6 +66,24 @@ TEST_F(opencl_backend, a_kernels_stack_is_an_estimate_in_the_ledger_that_its_con
 TEST_F(opencl_backend, a_kind_of_memory_that_it_lacks_is_named) {
   EXPECT_THAT([&] { pool(*gpu, {.kind = memory::mapped}); },
               ThrowsMessage<invalid_argument>(HasSubstr("has no mapped memory")));
+  EXPECT_THAT([&] { (void)scratchpad(gpu->make_stream()).allocate(memory::managed, 1); },
+              ThrowsMessage<invalid_argument>(HasSubstr("has no managed memory")));
+}
+
+TEST_F(opencl_backend, each_arena_block_keeps_a_sub_buffer_of_its_own_even_in_a_reuse_group) {
+  pool memory(*gpu);
+  frame_arena arena(memory, mib, gpu->make_stream());
+  std::array<span, 3> blocks{arena.allocate("before", 100)};
+  arena.reuse_group([&] { blocks[1] = arena.allocate("one", 200); },
+                    [&] { blocks[2] = arena.allocate("other", 300); });
+  std::vector<opencl::native_span> natives(blocks.size());
+  std::transform(blocks.begin(), blocks.end(), natives.begin(), opencl::native);
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    std::size_t bytes = 0;
+    clGetMemObjectInfo(natives[i].buffer, CL_MEM_SIZE, sizeof(bytes), &bytes, nullptr);
+    EXPECT_EQ(bytes, 100 * (i + 1));
+    EXPECT_EQ(natives[i].offset_bytes, 0U);
+  }
 }
 
 TEST_F(opencl_backend, a_kernel_of_the_program_works_on_a_part_of_a_block) {

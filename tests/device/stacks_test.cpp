@@ -9,11 +9,7 @@ using testing::ElementsAre;
 constexpr sim::kernel deep{.stack_bytes = 8 * kib};
 
 /// 16 multiprocessors of 2,048 threads, so `deep` takes 256 MiB.
-struct stacks : testing::Test {
-  device gpu = sim::make_device({.memory_bytes = gib});
-  stream work = gpu.make_stream();
-  pool memory{gpu};
-};
+struct stacks : on_sim {};
 
 TEST_F(stacks, without_a_reservation_the_first_launch_on_a_full_device_fails) {
   const auto all = allocate_until_refused(memory, work);

@@ -1,4 +1,4 @@
-// Leaves a pool, a stream and a live block to static destruction. On `sim` and the stand-in for
+// Leaves pools, streams and live blocks to static destruction. On `sim` and the stand-in for
 // CUDA, the driver shuts down before that, and any later call aborts.
 
 #include <cstdlib>
@@ -29,6 +29,11 @@ int main(int argc, char** argv) try {
   oldest = memory.allocate(1 << 20, lazy);
   static const weir::spillable_buffer spilled =
       weir::pool(gpu, {.budget = 0}).allocate_spillable(9, lazy);
+  static weir::scratchpad scratch(eager);
+  static weir::frame_arena arena(memory, 1 << 20, lazy);
+  arena.used_on(eager);
+  (void)scratch.upload(std::string("staged"));
+  (void)scratch.allocate(weir::memory::host, 1);
   lazy.fill(oldest, 1);
   lazy.fill(memory.allocate(1 << 20, lazy), 2);
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "backends/sim/device.hpp"
+#include "memory/scratch_steps.hpp"
 #include "support/fixtures.hpp"
 
 namespace weir::test {
@@ -94,7 +95,9 @@ class runner {
   void perform(const program_step& step) {
     const std::size_t chosen = step[1] % queues_.size();
     const stream& work = queues_[chosen].work;
-    const std::uint32_t action = step[0] % 32;
+    const std::uint32_t action = step[0] % 36;
+    if (action >= 32)
+      return (action < 34 ? use_a_scratchpad : use_an_arena)(setting(chosen, step[2]), step[3]);
     if (action < 12) return allocate(chosen, step[2], step[3]);
     if (action == 12) return pools_[step[2] % pools_.size()].trim();
     if (action == 13) return work.synchronize();
@@ -107,6 +110,15 @@ class runner {
     } else if (!live_.empty()) {
       free(step[2] % live_.size(), action < 24 ? &work : nullptr);
     }
+  }
+
+  scratch_setting setting(std::size_t home, std::uint32_t choice) {
+    std::vector<stream> streams;
+    for (std::size_t i = 0; i < queues_.size(); ++i) {
+      streams.push_back(queues_[(home + i) % queues_.size()].work);
+    }
+    return {gpu_, pools_[choice % pools_.size()], pinned_ ? memory::pinned : memory::device,
+            std::move(streams), page};
   }
 
   void allocate(std::size_t home, std::uint32_t size_choice, std::uint32_t choice) {

@@ -10,6 +10,7 @@
 #include <weir/sim.hpp>
 #include <weir/weir.hpp>
 
+#include "backends/sim/device.hpp"
 #include "core/sizes.hpp"
 #include "device/access.hpp"
 #include "support/gate.hpp"
@@ -66,5 +67,15 @@ bool overlap(span a, span b);
 
 /// Runs all the work of a `sim` device, and gives its faults.
 std::vector<std::string> faults_after_running(const device& simulated);
+
+/// A simulated device with a stream and a pool. In the end it must have seen no fault.
+struct on_sim : testing::Test {
+  void TearDown() override { EXPECT_THAT(faults_after_running(gpu), IsEmpty()); }
+  [[nodiscard]] detail::sim_driver& driver() const { return detail::driver_of(gpu); }
+
+  device gpu = sim::make_device({.memory_bytes = gib});
+  stream work = gpu.make_stream();
+  pool memory{gpu};
+};
 
 }  // namespace weir::test
