@@ -19,6 +19,8 @@ namespace {
 
 constexpr std::uint32_t warm_up_batches = 20;
 constexpr std::uint32_t counted_batches = 50;
+constexpr size examples_largest{1280, 960};
+constexpr size photograph{4096, 3072};
 
 /// Stands in for a kernel's context and scratchpad. `take(bytes, contents)` gives each temporary,
 /// filled if there are contents. Tables go in one copy, as a scratchpad sends them.
@@ -123,11 +125,11 @@ image_step with_created_buffers(const device& gpu, const passes& code) {
 /// A pipeline, and batches that are never the same twice.
 class workbench {
  public:
-  explicit workbench(const device& gpu)
+  workbench(const device& gpu, size largest)
       : frames_(gpu),
         pinned_(gpu, {.kind = memory::pinned}),
-        work_(pinned_, gpu.make_stream()),
-        line_(gpu, frames_) {}
+        work_(pinned_, gpu.make_stream(), largest),
+        line_(gpu, frames_, largest) {}
 
   /// Gives the seconds from the first call until the results are on the host.
   double run(std::uint32_t seed, const image_step& step) {
@@ -184,7 +186,7 @@ void measure_memory(const device& gpu, const passes& code, workbench& bench,
                     const image_step& step) {
   constexpr double mib = detail::mib;
   const footprint unlimited = run_with({}, gpu, bench, step);
-  const footprint used = run_with(temporaries, gpu, bench, step);
+  const footprint used = run_with(temporaries_for(examples_largest), gpu, bench, step);
   print_at_most(fmt::format("driver allocations in {} warm batches", counted_batches),
                 used.warm_driver_allocations, 0,
                 fmt::format("without a budget {}", unlimited.warm_driver_allocations));
@@ -206,20 +208,24 @@ void measure_memory(const device& gpu, const passes& code, workbench& bench,
   }
 }
 
-void measure_time(const device& gpu, const passes& code, workbench& bench, const image_step& step) {
+/// The second run of a batch is the faster one, so each batch is run in both orders.
+void measure_time(const device& gpu, const passes& code, const image_step& step, size largest,
+                  std::uint32_t batches) {
+  set_default_pool(gpu, pool(gpu, temporaries_for(largest)));
+  workbench bench(gpu, largest);
   const std::array steps{step, with_created_buffers(gpu, code)};
-  std::array<std::vector<double>, 2> seconds;
-  std::vector<double> ratios;
-  for (std::uint32_t seed = 0; seed < warm_up_batches + counted_batches; ++seed) {
-    for (const std::size_t turn : {seed % 2, 1 - seed % 2}) {
-      seconds.at(turn).push_back(bench.run(seed, steps.at(turn)));
+  std::array<double, 2> seconds{};
+  for (std::uint32_t seed = 0; seed < batches + batches / 5; ++seed) {
+    if (seed == batches / 5) seconds = {};
+    for (const std::size_t turn : {0, 1, 1, 0}) {
+      seconds.at(turn ^ seed % 2) += bench.run(seed, steps.at(turn ^ seed % 2));
     }
-    if (seed >= warm_up_batches) ratios.push_back(seconds[1].back() / seconds[0].back());
   }
-  bench.run_many(0, 1, steps[1]);
-  print_at_least("times faster than with clCreateBuffer", median(ratios), 1,
-                 fmt::format("{:.1f} ms and {:.1f} ms for a batch", median(seconds[0]) * 1e3,
-                             median(seconds[1]) * 1e3));
+  print_at_least(
+      fmt::format("times faster than clCreateBuffer, up to {}x{}", largest.width, largest.height),
+      seconds[1] / seconds[0], 1,
+      fmt::format("{:.1f} ms and {:.1f} ms for a batch", seconds[0] * 500 / batches,
+                  seconds[1] * 500 / batches));
 }
 
 }  // namespace
@@ -235,11 +241,14 @@ void measure_pipeline(const real_traces& /*traces*/) {
       print_skipped(missing.what());
       continue;
     }
-    workbench bench(*gpu);
+    workbench bench(*gpu, examples_largest);
     kernel_manager kernels;
     const image_step step = filter_through(kernels, *code);
     measure_memory(*gpu, *code, bench, step);
-    if (name == "opencl") measure_time(*gpu, *code, bench, step);
+    if (name != "opencl") continue;
+    bench.run_many(0, 1, with_created_buffers(*gpu, *code));
+    measure_time(*gpu, *code, step, examples_largest, 100);
+    measure_time(*gpu, *code, step, photograph, 10);
   }
 }
 

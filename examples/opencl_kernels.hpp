@@ -4,6 +4,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
+#include <array>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -35,8 +36,8 @@ inline opencl_kernel make_kernel(const std::shared_ptr<_cl_program>& program, co
   return kernel;
 }
 
-/// Runs `lanes` work-items, or as many more as fill the last group. A span is passed as a buffer
-/// and an offset.
+/// Runs `lanes` work-items and perhaps more, numbered by `LANE` of portable.h. A span is passed as
+/// a buffer and an offset.
 template <class... Arguments>
 void launch(const weir::stream& on, const opencl_kernel& kernel, std::size_t lanes,
             const Arguments&... arguments) {
@@ -55,9 +56,12 @@ void launch(const weir::stream& on, const opencl_kernel& kernel, std::size_t lan
     }
   };
   (pass(arguments), ...);
-  const std::size_t group = 64;
-  lanes = (lanes + group - 1) / group * group;
-  check(clEnqueueNDRangeKernel(weir::opencl::queue(on), kernel.get(), 1, nullptr, &lanes, &group, 0,
-                               nullptr, nullptr),
+  // Rows of one width, because PoCL 3.1 can abort when a kernel runs on several queues at once and
+  // its grid is wider than any before.
+  constexpr std::size_t row = 1024;
+  const std::array<std::size_t, 2> group{64, 1};
+  const std::array<std::size_t, 2> grid{row, (lanes + row - 1) / row};
+  check(clEnqueueNDRangeKernel(weir::opencl::queue(on), kernel.get(), 2, nullptr, grid.data(),
+                               group.data(), 0, nullptr, nullptr),
         "clEnqueueNDRangeKernel");
 }

@@ -3,6 +3,7 @@
 #if defined(__OPENCL_VERSION__)
 #define GLOBAL __global
 #define DEVICE static inline __attribute__((always_inline))
+#define LANE (int)(get_global_id(1) * get_global_size(0) + get_global_id(0))
 // A span comes as a buffer and an offset.
 #define SPAN(name) __global char *name, ulong name##_offset
 #define ADDRESS(type, name) (__global type*)(name + name##_offset)

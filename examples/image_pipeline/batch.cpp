@@ -55,8 +55,9 @@ plane laplacian(const plane& in) {
 
 }  // namespace
 
-batch::batch(weir::pool& pinned, const weir::stream& on)
-    : memory_(pinned.allocate(batch_size * (largest_image.pixels() + output_size.pixels()), on)) {}
+batch::batch(weir::pool& pinned, const weir::stream& on, size largest)
+    : largest_(largest),
+      memory_(pinned.allocate(batch_size * (largest_.pixels() + output_size.pixels()), on)) {}
 
 void batch::decode(std::uint32_t seed) {
   std::minstd_rand random(seed + 1);
@@ -69,8 +70,8 @@ void batch::decode(std::uint32_t seed) {
   };
   images_.clear();
   while (images_.size() < batch_size) {
-    const size shape{between(smallest_image.width, largest_image.width),
-                     between(smallest_image.height, largest_image.height)};
+    const size shape{between(smallest_image.width, largest_.width),
+                     between(smallest_image.height, largest_.height)};
     const image& added =
         images_.emplace_back(image{shape, between(1, 3), take(shape), take(output_size)});
     const int tile = between(3, 6);

@@ -9,7 +9,6 @@
 
 inline constexpr std::size_t batch_size = 16;
 inline constexpr size smallest_image{64, 48};
-inline constexpr size largest_image{1280, 960};
 inline constexpr size output_size{224, 224};
 
 struct image {
@@ -22,13 +21,14 @@ struct image {
 /// Its pixels and results are in pinned memory, which is reused for each batch that it holds.
 class batch {
  public:
-  batch(weir::pool& pinned, const weir::stream& on);
+  batch(weir::pool& pinned, const weir::stream& on, size largest);
 
   /// Makes images of random sizes.
   void decode(std::uint32_t seed);
   [[nodiscard]] const std::vector<image>& images() const { return images_; }
 
  private:
+  size largest_;
   weir::buffer memory_;
   std::vector<image> images_;
 };

@@ -3,8 +3,8 @@
 
 #define ONE_STRIP(pass, width, height, ...) \
   const int strips = (width + strip - 1) / strip; \
-  const int x = (int)get_global_id(0) % strips * strip; \
-  const int y = (int)get_global_id(0) / strips; \
+  const int x = LANE % strips * strip; \
+  const int y = LANE / strips; \
   if (y >= height) return; \
   if (width - x >= strip) pass(x, y, strip, __VA_ARGS__); \
   else pass(x, y, width - x, __VA_ARGS__)

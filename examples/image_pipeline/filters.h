@@ -29,10 +29,17 @@ DEVICE void row_strip(int x, int y, int count, GLOBAL short* out, GLOBAL const u
     }
   } else {
     for (int i = 0; i < count; ++i) {
-      for (int tap = 0; tap < along.taps; ++tap) {
-        sums[i] += weights[(x + i) * along.weight_stride + tap] *
-                   row[clamped(first[x + i] + tap, along.in_size - 1)];
+      GLOBAL const short* own = weights + (x + i) * along.weight_stride;
+      const long from = first[x + i];
+      int sum = 0;
+      if (from >= 0 && from + along.taps <= along.in_size) {
+        for (long tap = 0; tap < along.taps; ++tap) sum += own[tap] * row[from + tap];
+      } else {
+        for (int tap = 0; tap < along.taps; ++tap) {
+          sum += own[tap] * row[clamped((int)from + tap, along.in_size - 1)];
+        }
       }
+      sums[i] = (short)sum;
     }
   }
   for (int i = 0; i < count; ++i) out[y * along.out_size + x + i] = sums[i];

@@ -10,17 +10,18 @@
 
 int main(int argc, char** argv) try {
   constexpr std::uint32_t batches = 4;
+  constexpr size largest{1280, 960};
   const weir::device device = argc > 1 ? weir::open(argv[1]) : weir::open();
   const auto code = load_passes(device);
-  weir::set_default_pool(device, weir::pool(device, temporaries));
+  weir::set_default_pool(device, weir::pool(device, temporaries_for(largest)));
   weir::pool frames(device);
   weir::pool pinned(device, {.kind = weir::memory::pinned});
   const weir::stream loader = device.make_stream();
-  std::array staged{batch(pinned, loader), batch(pinned, loader)};
+  std::array staged{batch(pinned, loader, largest), batch(pinned, loader, largest)};
 
   weir::kernel_manager kernels;
   const image_step step = filter_through(kernels, *code);
-  pipeline line(device, frames);
+  pipeline line(device, frames, largest);
   std::array<weir::event, 4> last;
   for (std::uint32_t number = 0; number <= batches; ++number) {
     std::array<weir::event, 4> next;

@@ -18,13 +18,19 @@ std::vector<on_device> lay_out(weir::frame_arena& arena, const std::vector<image
   return places;
 }
 
-std::size_t arena_bytes(const weir::pool& memory) {
-  return weir::frame_arena::measure(memory, [](weir::frame_arena& arena) {
-    lay_out(arena, std::vector<image>(batch_size, {largest_image, 1, {}, {}}));
+std::size_t arena_bytes(const weir::pool& memory, size largest) {
+  return weir::frame_arena::measure(memory, [&](weir::frame_arena& arena) {
+    lay_out(arena, std::vector<image>(batch_size, {largest, 1, {}, {}}));
   });
 }
 
 }  // namespace
+
+weir::pool_options temporaries_for(size largest) {
+  constexpr std::size_t page = 2 << 20;
+  const std::size_t bytes = (13 * largest.pixels() + page - 1) / page * page;
+  return {.budget = bytes, .initial_bytes = bytes};
+}
 
 image_step filter_through(weir::kernel_manager& kernels, const passes& device) {
   kernels.resize(3 * batch_size);
@@ -45,10 +51,10 @@ image_step filter_through(weir::kernel_manager& kernels, const passes& device) {
   };
 }
 
-pipeline::pipeline(const weir::device& device, weir::pool& memory)
+pipeline::pipeline(const weir::device& device, weir::pool& memory, size largest)
     : streams_{device.make_stream(), device.make_stream(), device.make_stream(),
                device.make_stream()},
-      arena_(memory, arena_bytes(memory), streams_[0]) {
+      arena_(memory, arena_bytes(memory, largest), streams_[0]) {
   for (const weir::stream& each : streams_) arena_.used_on(each);
 }
 
