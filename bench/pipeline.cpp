@@ -247,7 +247,7 @@ void measure_pipeline(const real_traces& /*traces*/) {
     measure_memory(*gpu, *code, bench, step);
     if (name != "opencl") continue;
     bench.run_many(0, 1, with_created_buffers(*gpu, *code));
-    measure_time(*gpu, *code, step, examples_largest, 100);
+    measure_time(*gpu, *code, step, examples_largest, 150);
     measure_time(*gpu, *code, step, photograph, 10);
   }
 }
