@@ -38,5 +38,6 @@ target_link_libraries(weir_bench PRIVATE
   ${WEIR_RMM_DIR}/librmm/lib64/librmm.so
   ${WEIR_RMM_DIR}/rapids_logger/lib64/librapids_logger.so
   CUDA::cudart_static)
+set_source_files_properties(cuda/rmm.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # So that RMM finds its logger.
 target_link_options(weir_bench PRIVATE -Wl,--disable-new-dtags)

@@ -11,7 +11,7 @@
 namespace weir::cli {
 namespace {
 
-void print_as_json(const device_list& found) {
+void list_as_json(const device_list& found) {
   auto devices = nlohmann::ordered_json::array();
   for (const device_info& each : found.devices) {
     devices.push_back({{"name", each.name},
@@ -25,7 +25,7 @@ void print_as_json(const device_list& found) {
   print_json({{"devices", devices}, {"unavailable", unavailable}});
 }
 
-void print_as_text(const device_list& found) {
+void list_as_text(const device_list& found) {
   for (const device_info& each : found.devices) {
     fmt::print("{:<10}{:>9}  {}\n", each.name, detail::format_bytes(each.memory_bytes),
                printable(each.description));
@@ -41,7 +41,7 @@ void print_as_text(const device_list& found) {
 void add_devices(CLI::App& app) {
   CLI::App* command = app.add_subcommand("devices", "List the devices, and why others are missing");
   const CLI::Option* json = command->add_flag("--json")->description("Print one JSON object");
-  command->callback([json] { (*json ? print_as_json : print_as_text)(list_devices()); });
+  command->callback([json] { (*json ? list_as_json : list_as_text)(list_devices()); });
 }
 
 }  // namespace weir::cli

@@ -108,6 +108,17 @@ add_executable(weir_heap_test memory/heap_test.cpp support/heap_count.cpp)
 target_link_libraries(weir_heap_test PRIVATE weir_test_support)
 gtest_discover_tests(weir_heap_test)
 
+add_test(NAME package.a_program_builds_against_the_installed_tree
+  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+set_tests_properties(package.a_program_builds_against_the_installed_tree PROPERTIES
+  ENVIRONMENT_MODIFICATION ${driver_path})
+
+# A mutant's file takes the place of one in the library, which must have been compiled by itself.
+get_target_property(shares_units weir UNITY_BUILD)
+if(shares_units)
+  return()
+endif()
+
 # The property test must fail against a pool with one line of its ordering taken out.
 function(add_mutant name file original replacement)
   set(source ${PROJECT_SOURCE_DIR}/src/memory/${file})
@@ -133,8 +144,3 @@ add_mutant(without_the_wait reuse_order_fences.cpp
 add_mutant(whose_arena_does_not_wait arena_order.cpp "pending_ = true" "pending_ = false")
 add_mutant(whose_scratch_is_freed_early scratchpad.cpp
   "free_behind(held, covering)" "free_behind(held, 1)")
-
-add_test(NAME package.a_program_builds_against_the_installed_tree
-  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
-set_tests_properties(package.a_program_builds_against_the_installed_tree PROPERTIES
-  ENVIRONMENT_MODIFICATION ${driver_path})

@@ -90,8 +90,7 @@ struct launch_shape {
 /// understate their need. It waits for the whole context.
 ///
 /// Kernels that need no more than earlier ones cost nothing, and `warm_up` is not called for them.
-/// Throws `weir::out_of_memory` if the device has no room, even after its pools gave back their
-/// own.
+/// Throws `weir::out_of_memory` if the device has no room, even with its pools' free memory.
 stack_reservation reserve_stacks(const device& owner, const std::vector<CUfunc_st*>& kernels,
                                  const std::function<void()>& warm_up = nullptr);
 

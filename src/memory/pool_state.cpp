@@ -10,6 +10,7 @@ namespace weir {
 namespace detail {
 
 pool_state* pool_state::make(device_state& device, const pool_options& options) {
+  if (options.kind != spill_memory) index_of(options.kind);
   const auto state = std::make_shared<pool_state>(device, options);
   if (!state->take_initial(options.initial_bytes)) {
     throw state->shortage(options.initial_bytes, nullptr);

@@ -1,5 +1,7 @@
 // Contexts, kinds of memory, and drivers that refuse.
 
+#include <thread>
+
 #include "cuda/fixture.hpp"
 
 namespace weir::test {
@@ -109,6 +111,23 @@ TEST_F(cuda_stand_in, no_more_managed_memory_is_asked_for_than_is_free) {
   const std::size_t free = gpu().usage().available_bytes;
   EXPECT_FALSE(managed.try_allocate(free + 1, work));
   EXPECT_TRUE(managed.try_allocate(free, work));
+}
+
+TEST_F(cuda_stand_in, a_pool_stays_usable_while_the_driver_blocks_in_a_free) {
+  const device second = open("cuda:1");
+  const stream work = second.make_stream();
+  pool memory(second, {.budget = 34 * mib});
+  const buffer small = memory.allocate(kib, work);
+  memory.allocate(32 * mib, work).reset();
+  gate held(second, second.make_stream());
+  const std::size_t frees = stand_in()->calls("cuMemFree");
+  const std::jthread trimmer([&] { memory.trim(); });
+  while (stand_in()->calls("cuMemFree") == frees) std::this_thread::yield();
+  EXPECT_TRUE(memory.try_allocate(kib, work));
+  // This one needs the memory that is on its way back, so it waits and does not fail.
+  const std::jthread asker([&] { EXPECT_TRUE(memory.try_allocate(32 * mib, work)); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  held.open();
 }
 
 TEST_F(cuda_stand_in, a_page_that_will_not_unmap_is_used_again) {

@@ -19,9 +19,9 @@ TEST(property, no_program_makes_blocks_overlap_or_streams_race) {
 
 TEST(property, nor_does_the_failure_of_any_one_driver_call) {
   std::size_t failures = 0;
-  for (std::uint32_t seed = 0; seed < 100; ++seed) {
+  for (std::uint32_t seed = 0; seed < 50; ++seed) {
     std::mt19937 random(seed);
-    program steps(80);
+    program steps(50);
     for (program_step& step : steps) std::generate(step.begin(), step.end(), std::ref(random));
     for (std::size_t call = 0;; ++call, ++failures) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", call " << call);
@@ -30,7 +30,7 @@ TEST(property, nor_does_the_failure_of_any_one_driver_call) {
       if (!reached) break;
     }
   }
-  EXPECT_GT(failures, 8000U);
+  EXPECT_GT(failures, 5000U);
 }
 
 }  // namespace

@@ -79,6 +79,7 @@ TEST_F(scratch, a_request_that_is_wrong_or_too_large_leaves_it_usable) {
     EXPECT_THROW((void)pad.allocate(memory::device, 1, alignment), invalid_argument);
   }
   EXPECT_THROW((void)pad.allocate(static_cast<weir::memory>(9), 1), invalid_argument);
+  EXPECT_THROW(pool(gpu, {.kind = static_cast<weir::memory>(9)}), invalid_argument);
   EXPECT_EQ(pad.allocate(memory::device, 512).size(), 512U);
 }
 
