@@ -126,7 +126,7 @@ class scratchpad {
 
   struct chunk {
     buffer block;
-    std::uint64_t serial = 0;
+    std::uint64_t serial;
   };
 
   struct host_array {

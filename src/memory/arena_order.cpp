@@ -46,7 +46,7 @@ void arena_order::order_streams() {
   std::erase_if(users_, [](const user& each) { return each.had_ended; });
 }
 
-void arena_order::free(buffer& block) noexcept {
+void arena_order::give_back(buffer& block) noexcept {
   const lease& held = access::lease(block);
   if (held.pool == nullptr || process_is_exiting()) return;
   try {

@@ -23,7 +23,7 @@ class arena_order {
     if (pending_) order_streams();
   }
   /// Frees the arena's block behind all its streams.
-  void free(buffer& block) noexcept;
+  void give_back(buffer& block) noexcept;
 
  private:
   struct user {

@@ -22,7 +22,7 @@ class arena_state {
 
   ~arena_state() {
     overlays_.clear();
-    if (order) order->free(block_);
+    if (order) order->give_back(block_);
   }
 
   /// Makes the memory ready first, so that a failure leaves the offsets alone.

@@ -69,7 +69,8 @@ TEST_F(arenas, a_random_layout_fits_what_was_measured_and_any_more_in_every_fram
         arena.pop("stage");
       }
     };
-    frame_arena arena(memory, frame_arena::measure(memory, layout) + seed % 20 * 256, work);
+    frame_arena arena(memory, frame_arena::measure(memory, layout) + seed % 20 * std::size_t{256},
+                      work);
     for (int frame = 0; frame < 2; ++frame) {
       ASSERT_NO_THROW(layout(arena)) << seed;
       arena.reset();

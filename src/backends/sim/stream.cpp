@@ -1,5 +1,7 @@
 #include "backends/sim/stream.hpp"
 
+#include <weir/error.hpp>
+
 #include "backends/sim/memory.hpp"
 #include "core/process_exit.hpp"
 
@@ -16,7 +18,11 @@ sim_stream::sim_stream(std::shared_ptr<device_state> device, sim_driver& driver,
 }
 
 sim_stream::~sim_stream() {
-  if (!borrowed_ && !process_is_exiting()) driver_.destroy_queue(handle_);
+  try {
+    if (!borrowed_ && !process_is_exiting()) driver_.destroy_queue(handle_);
+  } catch (const error&) {
+    // The program has destroyed it, by a handle that was not its own.
+  }
 }
 
 void sim_stream::enqueue(sim_effect effect) {
