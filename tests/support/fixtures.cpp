@@ -8,6 +8,15 @@
 
 namespace weir::test {
 
+shrunk_to::shrunk_to(const device& owner, std::size_t bytes) : owner_(owner) {
+  // On `cpu`, an earlier pool's memory goes back only when its streams have finished.
+  for (int i = 0; i < 20'000 && owner.usage().pool_bytes != 0; ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_EQ(owner.usage().pool_bytes, 0U);
+  owner.set_headroom(owner.usage().available_bytes - bytes);
+}
+
 captured_log::captured_log() {
   set_log_sink([this](log_level level, std::string_view line) {
     lines.push_back((level == log_level::info ? "info: " : "warning: ") + std::string(line));

@@ -26,11 +26,10 @@ using testing::IsEmpty;
 using testing::ThrowsMessage;
 
 /// Sets the device's headroom so that only `bytes` are available, for as long as it lives.
+/// The device must have no pool.
 class shrunk_to {
  public:
-  shrunk_to(const device& owner, std::size_t bytes) : owner_(owner) {
-    owner.set_headroom(owner.usage().available_bytes - bytes);
-  }
+  shrunk_to(const device& owner, std::size_t bytes);
   ~shrunk_to() { owner_.set_headroom(0); }
 
  private:
