@@ -15,7 +15,13 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 
+# Intel's compiler would otherwise assume that there are no NaNs, and regroup sums.
+add_compile_options($<$<CXX_COMPILER_ID:IntelLLVM>:-fp-model=precise>)
+
 include(GNUInstallDirs)
+include(cmake/sycl.cmake)
+include(cmake/weir-kernels.cmake)
+find_package(CUDAToolkit 12 QUIET)
 
 # For the product's own targets: its private headers and its warnings.
 function(weir_source_target target)

@@ -1,7 +1,23 @@
+find_package(fmt REQUIRED)
+
+if(WEIR_SYCL)
+  find_path(WEIR_ONEDPL_INCLUDE_DIR oneapi/dpl/numeric REQUIRED)
+  add_executable(weir_bench_sycl scan/race.cpp scoreboard.cpp)
+  weir_add_sycl_sources(weir_bench_sycl scan/sycl.cpp)
+  target_include_directories(weir_bench_sycl PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(weir_bench_sycl SYSTEM PRIVATE ${WEIR_ONEDPL_INCLUDE_DIR})
+  target_compile_definitions(weir_bench_sycl PRIVATE ONEDPL_USE_TBB_BACKEND=0)
+  target_link_libraries(weir_bench_sycl PRIVATE weir fmt::fmt)
+  set_target_properties(weir_bench_sycl PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+
+find_package(Boost REQUIRED)
+find_package(TBB REQUIRED)
 find_path(WEIR_VMA_INCLUDE_DIR vma/vk_mem_alloc.h REQUIRED)
 find_package(OpenCL REQUIRED)
 find_package(CUDAToolkit 13 QUIET)
-include(${PROJECT_SOURCE_DIR}/examples/cmake/kernels.cmake)
+include(../examples/back_ends.cmake)
 add_subdirectory(../examples/image_pipeline image_pipeline)
 
 add_executable(weir_bench
@@ -10,6 +26,9 @@ add_executable(weir_bench
   opencl.cpp
   pipeline.cpp
   reading.cpp
+  scan/cpu.cpp
+  scan/opencl.cpp
+  scan/race.cpp
   scoreboard.cpp
   scratch.cpp
   speed.cpp
@@ -20,7 +39,7 @@ add_executable(weir_bench
   ../tests/support/heap_count.cpp)
 target_compile_definitions(weir_bench PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_include_directories(weir_bench SYSTEM PRIVATE ${WEIR_VMA_INCLUDE_DIR})
-target_link_libraries(weir_bench PRIVATE image_filters weir_trace OpenCL::OpenCL)
+target_link_libraries(weir_bench PRIVATE image_filters weir_trace Boost::headers OpenCL::OpenCL TBB::tbb)
 
 set(WEIR_RMM_DIR "" CACHE PATH "Where pip has put librmm-cu13 and rapids-logger")
 if(NOT CUDAToolkit_FOUND OR NOT EXISTS ${WEIR_RMM_DIR}/librmm)
@@ -28,8 +47,12 @@ if(NOT CUDAToolkit_FOUND OR NOT EXISTS ${WEIR_RMM_DIR}/librmm)
   return()
 endif()
 
-target_sources(weir_bench PRIVATE cuda/rivals.cpp cuda/rmm.cpp cuda/section.cpp)
-embed_cuda_kernels(weir_bench bench_kernels ${PROJECT_SOURCE_DIR}/tests/cuda/kernels.cu)
+add_custom_command(OUTPUT cuda_peers.o DEPENDS scan/cuda_peers.cu scan/cuda_peers.hpp VERBATIM
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c -O3 -std=c++17 -arch=${WEIR_CUDA_ARCH} -o cuda_peers.o
+          ${CMAKE_CURRENT_SOURCE_DIR}/scan/cuda_peers.cu)
+target_sources(weir_bench PRIVATE
+  cuda/rivals.cpp cuda/rmm.cpp cuda/section.cpp scan/cuda.cpp ${CMAKE_CURRENT_BINARY_DIR}/cuda_peers.o)
+weir_embed_cuda_kernels(weir_bench bench_kernels ../tests/cuda/kernels.cu -Xfatbin=-compress=false)
 # RMM brings its own, newer CCCL, which must come before the toolkit's.
 target_include_directories(weir_bench SYSTEM PRIVATE
   ${WEIR_RMM_DIR}/librmm/include/rapids ${WEIR_RMM_DIR}/librmm/include

@@ -5,7 +5,9 @@ install(TARGETS weir EXPORT weir-targets)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/weir TYPE INCLUDE)
 install(EXPORT weir-targets NAMESPACE weir:: DESTINATION ${package_dir})
 write_basic_package_version_file(weir-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_SOURCE_DIR}/cmake/weir-config.cmake
+configure_file(cmake/weir-config.cmake.in weir-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/weir-config.cmake
+              ${PROJECT_SOURCE_DIR}/cmake/weir-kernels.cmake
               ${PROJECT_BINARY_DIR}/weir-config-version.cmake
         DESTINATION ${package_dir})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

@@ -11,10 +11,11 @@ find_package(weir REQUIRED)
 # Each adds a back end to the examples that have kernels.
 find_package(OpenCL)
 find_package(CUDAToolkit QUIET)
-include(cmake/kernels.cmake)
+include(back_ends.cmake)
 
 add_executable(two_streams two_streams.cpp)
 target_link_libraries(two_streams PRIVATE weir::weir)
 
 add_subdirectory(image_pipeline)
+add_subdirectory(neighbour_list)
 add_subdirectory(renderer)

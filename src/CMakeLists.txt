@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 # Only the headers: the driver is opened at run time.
 find_path(WEIR_OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+find_package(hwy 1.0 REQUIRED)
 
 add_library(weir STATIC
   backends/cpu/device.cpp
@@ -18,6 +19,7 @@ add_library(weir STATIC
   backends/opencl/api.cpp
   backends/opencl/device.cpp
   backends/opencl/discovery.cpp
+  backends/opencl/kernel.cpp
   backends/opencl/memory.cpp
   backends/opencl/native.cpp
   backends/opencl/stream.cpp
@@ -27,6 +29,7 @@ add_library(weir STATIC
   backends/sim/history.cpp
   backends/sim/memory.cpp
   backends/sim/stream.cpp
+  core/crew.cpp
   core/host_memory.cpp
   core/log.cpp
   core/offset_allocator.cpp
@@ -57,7 +60,17 @@ add_library(weir STATIC
   memory/reuse_order_fences.cpp
   memory/scratchpad.cpp
   memory/spill_moves.cpp
-  memory/spill_state.cpp)
+  memory/spill_state.cpp
+  memory/workspace.cpp
+  scan/builtin.cpp
+  scan/cpu/chunks.cpp
+  scan/cpu/engine.cpp
+  scan/cpu/vectors.cpp
+  scan/cuda/engine.cpp
+  scan/engine.cpp
+  scan/opencl/engine.cpp
+  scan/runs.cpp
+  scan/sim/engine.cpp)
 add_library(weir::weir ALIAS weir)
 weir_source_target(weir)
 set_target_properties(weir PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -69,3 +82,29 @@ target_include_directories(weir PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(weir SYSTEM PRIVATE ${WEIR_OPENCL_INCLUDE_DIR})
 target_link_libraries(weir PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+# A program without scans does not load it.
+target_link_libraries(weir PRIVATE -Wl,--push-state,--as-needed hwy::hwy -Wl,--pop-state)
+set_source_files_properties(scan/cpu/vectors.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+weir_embed_files(weir weir_scan_opencl_source
+  scan/opencl/before.cl ../include/weir/detail/scan_runs.h scan/opencl/after.cl)
+
+if(CUDAToolkit_NVCC_EXECUTABLE)
+  weir_embed_cuda_kernels(weir weir_scan_fatbin scan/cuda/kernels.cu
+    -I${CMAKE_CURRENT_SOURCE_DIR} -Xfatbin=-compress-all)
+else()
+  target_sources(weir PRIVATE scan/cuda/no_kernels.cpp)
+endif()
+
+if(WEIR_SYCL)
+  weir_add_sycl_sources(weir
+    backends/sycl/device.cpp
+    backends/sycl/discovery.cpp
+    backends/sycl/memory.cpp
+    backends/sycl/native.cpp
+    backends/sycl/stream.cpp
+    scan/sycl/engine.cpp)
+  target_link_options(weir INTERFACE -fsycl)
+else()
+  target_sources(weir PRIVATE backends/sycl/absent.cpp scan/sycl/absent.cpp)
+endif()

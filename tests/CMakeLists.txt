@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(hwy REQUIRED)
 find_package(OpenCL REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -15,6 +16,11 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 6)
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 
+function(add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endfunction()
+
 add_library(weir_test_support STATIC
   support/fixtures.cpp support/gate.cpp support/scene.cpp memory/program.cpp
   memory/scratch_steps.cpp)
@@ -25,19 +31,29 @@ target_compile_definitions(weir_test_support PUBLIC CL_TARGET_OPENCL_VERSION=120
 target_link_libraries(weir_test_support PUBLIC weir GTest::gmock GTest::gtest_main ${CMAKE_DL_LIBS})
 set_source_files_properties(memory/program.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-# What must also pass on real GPUs. It needs only the C++ runtime, so it can be copied to one.
+# What must also pass on real GPUs. It needs only the C++ runtime and Highway, so it can be copied.
 add_executable(weir_device_tests
   conformance/limits_test.cpp
   conformance/reuse_test.cpp
+  conformance/scan_test.cpp
   conformance/scratch_test.cpp
   conformance/spill_test.cpp
   conformance/streams_test.cpp
-  conformance/suite.cpp)
-target_link_libraries(weir_device_tests PRIVATE weir_test_support)
+  conformance/suite.cpp
+  scan/fixture.cpp
+  scan/host_test.cpp
+  scan/results_test.cpp)
+target_link_libraries(weir_device_tests PRIVATE weir_test_support hwy::hwy)
+set_source_files_properties(scan/fixture.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+if(WEIR_SYCL)
+  target_compile_definitions(weir_test_support PUBLIC WEIR_TESTS_SYCL)
+  weir_add_sycl_sources(weir_test_support sycl/support.cpp)
+  weir_add_sycl_sources(weir_device_tests sycl/sycl_test.cpp)
+endif()
 
 find_package(CUDAToolkit 13 QUIET)
 if(CUDAToolkit_FOUND)
-  include(${PROJECT_SOURCE_DIR}/examples/cmake/kernels.cmake)
   add_subdirectory(standin)
   set(driver_path LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/standin)
   target_sources(weir_device_tests PRIVATE
@@ -45,14 +61,17 @@ if(CUDAToolkit_FOUND)
     cuda/capture_test.cpp
     cuda/kernels_test.cpp
     cuda/memory_test.cpp
+    cuda/scan_test.cpp
     cuda/standin_test.cpp
     cuda/streams_test.cpp)
   target_include_directories(weir_device_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  embed_cuda_kernels(weir_device_tests test_kernels ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
+  target_compile_definitions(weir_device_tests PRIVATE WEIR_TESTS_CUDA)
+  # The stand-in reads stack frames from the PTX.
+  weir_embed_cuda_kernels(weir_device_tests test_kernels cuda/kernels.cu -Xfatbin=-compress=false)
+  weir_embed_cuda_kernels(weir_device_tests own_scan_kernels scan/own_kernels.cu)
 else()
   set(driver_path LD_LIBRARY_PATH=reset:)
-  add_test(NAME cuda.all COMMAND ${CMAKE_COMMAND} -E echo "skipped: CUDA 13's toolkit is missing")
-  set_tests_properties(cuda.all PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  add_skipped_test(cuda.all "CUDA 13's toolkit is missing")
 endif()
 
 add_library(weir_property OBJECT memory/property_test.cpp)
@@ -104,12 +123,21 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 
+find_library(WEIR_OCLGRIND oclgrind-rt-icd PATHS /usr/lib/oclgrind)
+if(WEIR_OCLGRIND)
+  add_test(NAME oclgrind.finds_nothing_in_the_scans
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/scan/oclgrind $<TARGET_FILE:weir_device_tests> ${WEIR_OCLGRIND})
+else()
+  add_skipped_test(oclgrind.all "Oclgrind is missing")
+endif()
+
 add_executable(weir_heap_test memory/heap_test.cpp support/heap_count.cpp)
 target_link_libraries(weir_heap_test PRIVATE weir_test_support)
 gtest_discover_tests(weir_heap_test)
 
 add_test(NAME package.a_program_builds_against_the_installed_tree
-  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+  COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER}
+          "${CMAKE_EXE_LINKER_FLAGS}")
 set_tests_properties(package.a_program_builds_against_the_installed_tree PROPERTIES
   ENVIRONMENT_MODIFICATION ${driver_path})
 

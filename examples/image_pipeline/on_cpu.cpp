@@ -44,6 +44,6 @@ class cpu_passes final : public passes {
 
 }  // namespace
 
-std::unique_ptr<passes> passes_on_cpu() {
+std::unique_ptr<passes> load_on_cpu() {
   return std::make_unique<cpu_passes>();
 }

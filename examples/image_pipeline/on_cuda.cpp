@@ -41,6 +41,6 @@ class cuda_passes final : public passes {
 
 }  // namespace
 
-std::unique_ptr<passes> passes_on_cuda(const weir::device& device) {
+std::unique_ptr<passes> load_on_cuda(const weir::device& device) {
   return std::make_unique<cuda_passes>(device);
 }

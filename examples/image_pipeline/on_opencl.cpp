@@ -40,6 +40,6 @@ class opencl_passes final : public passes {
 
 }  // namespace
 
-std::unique_ptr<passes> passes_on_opencl(const weir::device& device) {
+std::unique_ptr<passes> load_on_opencl(const weir::device& device) {
   return std::make_unique<opencl_passes>(build_program(device, filters_source));
 }

@@ -1,15 +1,3 @@
-add_executable(renderer main.cpp on_cpu.cpp)
-target_link_libraries(renderer PRIVATE weir::weir)
-
-if(OpenCL_FOUND)
-  target_sources(renderer PRIVATE on_opencl.cpp)
-  embed_files(renderer shade_source ../portable.h shade.h shade.cl)
-  target_compile_definitions(renderer PRIVATE WITH_OPENCL)
-  target_link_libraries(renderer PRIVATE OpenCL::OpenCL)
-endif()
-
-if(CUDAToolkit_NVCC_EXECUTABLE)
-  target_sources(renderer PRIVATE on_cuda.cpp)
-  embed_cuda_kernels(renderer shade_fatbin ${CMAKE_CURRENT_SOURCE_DIR}/shade.cu)
-  target_compile_definitions(renderer PRIVATE WITH_CUDA)
-endif()
+add_executable(renderer main.cpp)
+# Not compressed, so that the stand-in driver can read the size of the stack.
+add_back_ends(renderer shade -Xfatbin=-compress=false)

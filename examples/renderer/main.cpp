@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "shader.hpp"
+// It needs those.
+#include "../back_ends.hpp"
 
 namespace {
 
@@ -35,18 +37,6 @@ constexpr std::array<texture, 9> scene{{{2048, 1},
                                         {512, 1},
                                         {512, 0},
                                         {512, 0}}};
-
-shader load_shader(const weir::device& device) {
-  const std::string& name = device.info().name;
-#ifdef WITH_CUDA
-  if (name.starts_with("cuda")) return load_on_cuda(device);
-#endif
-#ifdef WITH_OPENCL
-  if (name.starts_with("opencl")) return load_on_opencl(device);
-#endif
-  if (name != "cpu") throw weir::error("this build has no kernel for " + name);
-  return load_on_cpu();
-}
 
 /// Rings of a different colour and centre for each layer, with specks for the median to remove.
 std::vector<unsigned> paint(unsigned side, unsigned layer) {
@@ -125,7 +115,7 @@ void save(const std::vector<unsigned>& colours, const char* path) {
 int main(int argc, char** argv) try {
   weir::set_log_sink([](weir::log_level, std::string_view line) { std::cout << line << '\n'; });
   const weir::device device = argc > 1 ? weir::open(argv[1]) : weir::open();
-  const shader shade = load_shader(device);
+  const shader shade = load_for(device);
   device.set_headroom(32 * mib);
 
   std::cout << "\nwith a budget of " << budget / mib << " MiB\n";

@@ -68,6 +68,8 @@ class program {
   [[nodiscard]] CUfunc_st* kernel(const std::string& name) const;
 
  private:
+  friend struct detail::access;
+
   device owner_;
   std::shared_ptr<CUmod_st> loaded_;
 };

@@ -16,6 +16,10 @@
 
 namespace weir {
 
+namespace detail {
+class workspace_loan;
+}
+
 /// Pools to use in place of the device's default ones, each for its own kind of memory. They must
 /// outlive the requests that draw on them.
 class scratch_pools {
@@ -122,6 +126,7 @@ class scratchpad {
   void rewind(const position& marked);
 
  private:
+  friend class detail::workspace_loan;
   friend class kernel_context;
 
   struct chunk {
@@ -150,6 +155,7 @@ class scratchpad {
   buffer take(memory kind, std::size_t least, std::size_t wanted, std::size_t alignment);
   void upload_parts(std::span<const host_array> parts, std::span<span> placed);
   chunk& chunk_at(std::size_t index) noexcept;
+  void return_to(const position& marked) noexcept;
   void free_after(std::uint64_t serial) noexcept;
 
   std::array<cursor, detail::memory_kinds> cursors_{};

@@ -9,7 +9,9 @@
 #include <weir/kernel_manager.hpp>
 #include <weir/log.hpp>
 #include <weir/pool.hpp>
+#include <weir/scan.hpp>
 #include <weir/scratchpad.hpp>
 #include <weir/span.hpp>
 #include <weir/spill.hpp>
 #include <weir/stream.hpp>
+#include <weir/workspace.hpp>

@@ -28,4 +28,7 @@ device open_cuda(std::size_t index);
 std::vector<listed_device> list_opencl();
 device open_opencl(std::size_t index);
 
+std::vector<listed_device> list_sycl();
+device open_sycl(std::size_t index);
+
 }  // namespace weir::detail

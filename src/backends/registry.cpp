@@ -27,7 +27,7 @@ constexpr std::array backends{
     backend{"cuda", detail::list_cuda, detail::open_cuda},
     backend{"opencl", detail::list_opencl, detail::open_opencl},
     backend{"metal", list_nothing, nullptr},
-    backend{"sycl", list_nothing, nullptr},
+    backend{"sycl", detail::list_sycl, detail::open_sycl},
 };
 
 device open_numbered(const backend& chosen, std::size_t index, std::string_view name) {
@@ -54,7 +54,7 @@ device open(std::string_view name) {
     }
   }
   throw invalid_argument("there is no device called \"" + std::string(name) +
-                         "\"; try cpu, sim, cuda[:N] or opencl[:N]");
+                         "\"; try cpu, sim, cuda[:N], opencl[:N] or sycl[:N]");
 }
 
 device open() {

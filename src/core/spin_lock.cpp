@@ -16,18 +16,22 @@ void relax() {
 
 }  // namespace
 
-void spin_lock::lock_contended() noexcept {
+void back_off(unsigned round) noexcept {
   constexpr unsigned spinning_rounds = 8;
   constexpr unsigned yielding_rounds = 32;
+  if (round < spinning_rounds) {
+    for (unsigned i = 0; i < 1U << round; ++i) relax();
+  } else if (round < yielding_rounds) {
+    std::this_thread::yield();
+  } else {
+    // The other is inside a driver call, or has lost its core.
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
+void spin_lock::lock_contended() noexcept {
   for (unsigned round = 0;; ++round) {
-    if (round < spinning_rounds) {
-      for (unsigned i = 0; i < 1U << round; ++i) relax();
-    } else if (round < yielding_rounds) {
-      std::this_thread::yield();
-    } else {
-      // The holder is inside a driver call, or has lost its core.
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+    back_off(round);
     if (!held_.load(std::memory_order_relaxed) &&
         !held_.exchange(true, std::memory_order_acquire)) {
       return;

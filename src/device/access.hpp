@@ -19,6 +19,11 @@ struct access {
     return *handle.state_;
   }
 
+  template <class Program>
+  static const device& owner(const Program& kernels) {
+    return kernels.owner_;
+  }
+
   template <class Buffer>
   static auto& lease(Buffer& owner) {
     return owner.lease_;

@@ -19,6 +19,10 @@ std::uintptr_t region::address() const {
   return reinterpret_cast<std::uintptr_t>(host_);
 }
 
+std::uintptr_t region::address_space() const {
+  return address() != 0 ? 0 : id_ + 1;
+}
+
 bool region::commit(std::size_t /*offset*/, std::size_t /*bytes*/) {
   throw error("this memory of " + device().info().name + " has no pages");
 }

@@ -52,6 +52,8 @@ class region {
 
   /// What alignment is relative to; 0 if the back end hides addresses.
   [[nodiscard]] virtual std::uintptr_t address() const;
+  /// Two regions can share bytes only if this is equal. It is 0 wherever addresses are known.
+  [[nodiscard]] virtual std::uintptr_t address_space() const;
 
   /// For ranges: puts memory behind whole pages. False if the driver has none.
   virtual bool commit(std::size_t offset, std::size_t bytes);

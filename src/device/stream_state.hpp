@@ -78,6 +78,8 @@ class stream_state : public std::enable_shared_from_this<stream_state> {
   /// Seals the stream. Until `end_capture`, sealing, waiting and allocating on it are refused.
   void begin_capture();
   void end_capture() noexcept;
+  /// Whether it is being captured, also where that was not declared.
+  [[nodiscard]] virtual bool is_captured() const { return capture_declared(); }
   /// Throws `weir::error` if a guarded stream cannot be allocated on now.
   virtual void admit_allocation();
 

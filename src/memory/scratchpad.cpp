@@ -97,6 +97,10 @@ void scratchpad::upload_parts(std::span<const host_array> parts, std::span<span>
 // What the host writes is not handed out again from the same chunk: a copy may still be reading it.
 void scratchpad::rewind(const position& marked) {
   if (marked.owner_ != this) throw invalid_argument("the mark is another scratchpad's");
+  return_to(marked);
+}
+
+void scratchpad::return_to(const position& marked) noexcept {
   if (serial_ != marked.serial_) free_after(marked.serial_);
   // A rewind to an earlier mark may have freed the chunk that this one was in.
   cursor& reusable = cursors_[static_cast<std::size_t>(reusable_kind())];

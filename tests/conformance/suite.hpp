@@ -12,8 +12,8 @@
 namespace weir::test {
 
 /// The stand-in driver's second GPU has segments.
-inline constexpr std::array<std::string_view, 6> backends{"cpu",    "cuda", "cuda:1",
-                                                          "opencl", "sim",  "sim_segments"};
+inline constexpr std::array<std::string_view, 7> backends{"cpu", "cuda",         "cuda:1", "opencl",
+                                                          "sim", "sim_segments", "sycl"};
 
 struct exclusion {
   std::string_view backend;

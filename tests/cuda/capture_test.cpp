@@ -5,19 +5,9 @@
 namespace weir::test {
 namespace {
 
-/// Captures what `record` enqueues, and then runs it once.
 template <class Record>
 void capture_and_replay(CUstream handle, Record record) {
-  MUST(cuStreamBeginCapture, handle, CU_STREAM_CAPTURE_MODE_GLOBAL);
-  record();
-  CUgraph graph = nullptr;
-  CUgraphExec executable = nullptr;
-  MUST(cuStreamEndCapture, handle, &graph);
-  MUST(cuGraphInstantiate, &executable, graph, 0);
-  MUST(cuGraphLaunch, executable, handle);
-  MUST(cuStreamSynchronize, handle);
-  MUST(cuGraphExecDestroy, executable);
-  MUST(cuGraphDestroy, graph);
+  captured_graph(handle, record).replay();
 }
 
 auto refused() {

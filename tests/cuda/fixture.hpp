@@ -69,6 +69,36 @@ class cuda_stand_in : public cuda_backend {
   }
 };
 
+/// What `record` enqueues, captured in the strictest mode. Needs the context to be current.
+class captured_graph {
+ public:
+  template <class Record>
+  captured_graph(CUstream handle, Record record) : handle_(handle) {
+    MUST(cuStreamBeginCapture, handle, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    record();
+    MUST(cuStreamEndCapture, handle, &graph_);
+    MUST(cuGraphInstantiate, &executable_, graph_, 0);
+  }
+  captured_graph(const captured_graph&) = delete;
+  captured_graph& operator=(const captured_graph&) = delete;
+
+  ~captured_graph() {
+    MUST(cuGraphExecDestroy, executable_);
+    MUST(cuGraphDestroy, graph_);
+  }
+
+  /// Waits for it.
+  void replay() const {
+    MUST(cuGraphLaunch, executable_, handle_);
+    MUST(cuStreamSynchronize, handle_);
+  }
+
+ private:
+  CUstream handle_;
+  CUgraph graph_ = nullptr;
+  CUgraphExec executable_ = nullptr;
+};
+
 inline CUdeviceptr device_address(span memory) {
   return detail::cu::as_address(cuda::pointer(memory));
 }

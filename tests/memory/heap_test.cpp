@@ -65,5 +65,29 @@ TEST(heap, nor_a_frame_that_repeats) {
   EXPECT_EQ(heap_allocations_in(frame), 0U);
 }
 
+TEST(heap, nor_a_warm_scan_of_any_size_on_an_idle_or_a_busy_stream) {
+  const device host = open("cpu");
+  const stream work = host.make_stream();
+  pool memory(host);
+  const buffer data = memory.allocate<int>(mib, work);
+  const scan<int> sum(host);
+  workspace kept(work, memory);
+  scratchpad scratch(work, memory);
+  const auto scans = [&] {
+    for (std::size_t count = 1; count <= mib; count *= 2) {
+      sum.inclusive(data, data, count, kept, work);
+      sum.exclusive(data, data, count, scratch, work);
+    }
+  };
+  for (int round = 0; round < 3; ++round) {
+    std::optional<gate> held;
+    if (round != 2) held.emplace(host, work);
+    const std::size_t allocations = heap_allocations_in(scans);
+    held.reset();
+    work.synchronize();
+    EXPECT_TRUE(round == 0 || allocations == 0) << allocations << " in round " << round;
+  }
+}
+
 }  // namespace
 }  // namespace weir::test

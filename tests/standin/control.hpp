@@ -11,6 +11,14 @@ inline constexpr std::size_t memory_bytes = std::size_t{1} << 30;
 inline constexpr int multiprocessors = 16;
 inline constexpr int threads_per_multiprocessor = 2048;
 
+/// How the blocks of a kernel with barriers take turns.
+struct block_schedule {
+  unsigned resident_blocks = 5;
+  /// Blocks start from the last, and the newest runs first. Otherwise both orders are random.
+  bool last_first = false;
+  unsigned seed = 0;
+};
+
 class control {
  public:
   /// How often a function has been called; all of them, for an empty name.
@@ -21,6 +29,7 @@ class control {
   /// Drops a failure that has not come yet. Returns whether there was one.
   virtual bool cancel_failure() = 0;
   virtual std::size_t contexts() = 0;
+  virtual void schedule(block_schedule chosen) = 0;
 
  protected:
   ~control() = default;

@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "standin/lanes.hpp"
+
 namespace weir::standin {
 namespace {
 
@@ -38,6 +40,11 @@ class controls final : public control {
   bool cancel_failure() override {
     const std::lock_guard lock(the_machine().mutex);
     return std::exchange(the_machine().planned_failure, std::nullopt).has_value();
+  }
+
+  void schedule(block_schedule chosen) override {
+    const std::lock_guard lock(the_machine().mutex);
+    the_schedule = chosen;
   }
 
   std::size_t contexts() override {

@@ -1,4 +1,5 @@
-// Loading and launching. Names and frames come from the image's PTX, which is not run.
+// Loading and launching. Names and frames come from the image's PTX, which is not run. A
+// compressed fatbin is taken to hold every kernel that has a twin.
 
 #include <cstdio>
 #include <cstring>
@@ -26,11 +27,14 @@ handles<CUmod_st>& modules() {
   return *all;
 }
 
+bool is_fatbin(const void* image) {
+  return std::strncmp(static_cast<const char*>(image), "\x50\xED\x55\xBA", 4) == 0;
+}
+
 /// A fatbin says how long it is. Its PTX can be found only if it is not compressed.
 std::string_view text_of(const void* image) {
-  constexpr std::string_view fatbin_magic = "\x50\xED\x55\xBA";
   const auto* const bytes = static_cast<const char*>(image);
-  if (std::strncmp(bytes, fatbin_magic.data(), fatbin_magic.size()) != 0) return bytes;
+  if (!is_fatbin(image)) return bytes;
   std::uint64_t length = 0;
   std::memcpy(&length, bytes + 8, sizeof(length));
   return {bytes + 16, length};
@@ -66,7 +70,11 @@ CUresult cuModuleLoadDataEx(CUmodule* loaded, const void* image, unsigned count,
     const std::string_view entry = between(text.substr(at), ".entry ", ".entry ");
     const std::string name(entry.substr(0, entry.find('(')));
     const std::string frame(between(between(entry, "__local_depot", ";"), "[", "]"));
-    made.kernels.emplace(name, CUfunc_st{made.context, std::stoul("0" + frame), twin_of(name)});
+    const twin body = twins().contains(name) ? twins().at(name) : nullptr;
+    made.kernels.emplace(name, CUfunc_st{made.context, std::stoul("0" + frame), body});
+  }
+  if (is_fatbin(image) && text.find(".target sm_") == std::string_view::npos) {
+    for (const auto& [name, body] : twins()) made.kernels[name] = {made.context, 0, body};
   }
   if (made.kernels.empty()) {
     std::map<CUjit_option, void*> given;

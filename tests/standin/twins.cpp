@@ -1,34 +1,25 @@
-// The kernels of the tests and examples, run on the host one lane after another. That suits kernels
-// without barriers, and says nothing of what nvcc makes of them.
+// The kernels of weir, its tests and its examples, compiled for the host. That says nothing of what
+// nvcc makes of them.
 
 #include "standin/twins.hpp"
 
 #include <cstring>
 #include <tuple>
 
-namespace {
-
-struct lane_index {
-  unsigned x;
-  unsigned y;
-  unsigned z;
-};
-
-// Commands run under the machine's lock.
-lane_index gridDim, blockDim, blockIdx, threadIdx;  // NOLINT(readability-isolate-declaration)
-
-}  // namespace
-
-#define __global__  // NOLINT(bugprone-reserved-identifier)
+#include "standin/dialect.hpp"
+// The kernels need it.
 #include "cuda/kernels.cu"
 #include "image_pipeline/filters.cu"
+#include "neighbour_list/cells.cu"
 #include "renderer/shade.cu"
+#include "scan/cuda/kernels.cu"
+#include "scan/own_kernels.cu"
 
 namespace weir::standin {
 namespace {
 
 template <class Visit>
-void for_each_index(const lane_index& size, lane_index& index, Visit visit) {
+void for_each_index(const lane_index& size, lane_index& index, const Visit& visit) {
   for (index.z = 0; index.z < size.z; ++index.z) {
     for (index.y = 0; index.y < size.y; ++index.y) {
       for (index.x = 0; index.x < size.x; ++index.x) visit();
@@ -41,6 +32,7 @@ T argument(const void* given, command& launch, bool& legal) {
   if constexpr (std::is_pointer_v<T>) {
     CUdeviceptr address = 0;
     std::memcpy(&address, given, sizeof(address));
+    if (address == 0) return nullptr;
     const auto found = resolve(address, 1);
     const bool hosts = found && found->where != residence::managed &&
                        reinterpret_cast<CUdeviceptr>(found->at) == address;
@@ -52,9 +44,15 @@ T argument(const void* given, command& launch, bool& legal) {
   }
 }
 
+void run_lane_by_lane(const std::function<void()>& kernel) {
+  for_each_index(gridDim, blockIdx, [&] { for_each_index(blockDim, threadIdx, kernel); });
+}
+
+using runner = void (*)(const std::function<void()>&);
+
 template <class... Parameters>
-twin twin_for(void (*kernel)(Parameters...)) {
-  return [kernel](const launch_shape& shape, void** given) {
+twin twin_for(void (*kernel)(Parameters...), runner run) {
+  return [kernel, run](const launch_shape& shape, void** given) {
     command launch;
     bool legal = true;
     const auto next = [&] { return *given++; };
@@ -63,9 +61,7 @@ twin twin_for(void (*kernel)(Parameters...)) {
     launch.run = [=] {
       gridDim = {shape.grid[0], shape.grid[1], shape.grid[2]};
       blockDim = {shape.block[0], shape.block[1], shape.block[2]};
-      for_each_index(gridDim, blockIdx, [&] {
-        for_each_index(blockDim, threadIdx, [&] { std::apply(kernel, values); });
-      });
+      run([&] { std::apply(kernel, values); });
     };
     return launch;
   };
@@ -73,15 +69,28 @@ twin twin_for(void (*kernel)(Parameters...)) {
 
 }  // namespace
 
-twin twin_of(std::string_view name) {
-  if (name == "add_up") return twin_for(add_up);
-  if (name == "deep") return twin_for(deep);
-  if (name == "shallow") return twin_for(shallow);
-  if (name == "shade") return twin_for(shade);
-  if (name == "filter_rows") return twin_for(filter_rows);
-  if (name == "filter_columns") return twin_for(filter_columns);
-  if (name == "laplace_columns") return twin_for(laplace_columns);
-  return nullptr;
+// Lane by lane suits only kernels without barriers.
+#define PLAIN(kernel) \
+  { #kernel, twin_for(kernel, run_lane_by_lane) }
+#define FIBERS(kernel) \
+  { #kernel, twin_for(kernel, run_in_fibers) }
+
+const std::map<std::string, twin>& twins() {
+  // clang-format off
+  static const auto* const all = new std::map<std::string, twin>{
+      PLAIN(add_up), PLAIN(deep), PLAIN(shallow), PLAIN(shade),
+      PLAIN(filter_rows), PLAIN(filter_columns), PLAIN(laplace_columns),
+      PLAIN(count_particles), PLAIN(scatter_particles),
+      FIBERS(weir_sum_u32), FIBERS(weir_sum_u64),
+      FIBERS(weir_sum_f32), FIBERS(weir_sum_f64),
+      FIBERS(weir_minimum_i32), FIBERS(weir_minimum_u32), FIBERS(weir_minimum_i64),
+      FIBERS(weir_minimum_u64), FIBERS(weir_minimum_f32), FIBERS(weir_minimum_f64),
+      FIBERS(weir_maximum_i32), FIBERS(weir_maximum_u32), FIBERS(weir_maximum_i64),
+      FIBERS(weir_maximum_u64), FIBERS(weir_maximum_f32), FIBERS(weir_maximum_f64),
+      FIBERS(compose_1), FIBERS(compose_12), FIBERS(compose_16), FIBERS(compose_64),
+  };
+  // clang-format on
+  return *all;
 }
 
 }  // namespace weir::standin

@@ -2,7 +2,8 @@
 
 #include <array>
 #include <functional>
-#include <string_view>
+#include <map>
+#include <string>
 
 #include "standin/machine.hpp"
 
@@ -17,7 +18,7 @@ struct launch_shape {
 /// does not `run` if a pointer among the arguments is not the device's.
 using twin = std::function<command(const launch_shape&, void** arguments)>;
 
-/// Empty for a kernel that the stand-in was not built with.
-twin twin_of(std::string_view name);
+/// The kernels that the stand-in was built with, by name.
+const std::map<std::string, twin>& twins();
 
 }  // namespace weir::standin

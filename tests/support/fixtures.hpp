@@ -25,6 +25,12 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool sanitized = true;
+#else
+inline constexpr bool sanitized = false;
+#endif
+
 /// Sets the device's headroom so that only `bytes` are available, for as long as it lives.
 /// The device must have no pool.
 class shrunk_to {

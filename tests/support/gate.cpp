@@ -14,6 +14,7 @@
 
 #include "backends/cuda/api.hpp"
 #include "support/drivers.hpp"
+#include "support/sycl.hpp"
 
 #define OPENCL(name) driver_function<decltype(name)>("libOpenCL.so.1", #name)
 
@@ -81,6 +82,9 @@ gate::gate(const device& owner, const stream& held) {
       OPENCL(clReleaseEvent)(opened);
     };
   }
+#ifdef WEIR_TESTS_SYCL
+  if (name.starts_with("sycl")) open_ = hold_sycl_stream(held);
+#endif
 }
 
 void gate::open() {

@@ -4,24 +4,13 @@
 #include <string>
 #include <system_error>
 
-#include <weir/error.hpp>
+#include "core/nested_error.hpp"
 
 namespace weir::detail {
 namespace {
 
 std::byte* address(const location& place) {
   return place.base->host() + place.offset;
-}
-
-/// Throws a `weir::error` with the exception that is being handled nested in it.
-[[noreturn]] void throw_nested(const std::string& what) {
-  try {
-    throw;
-  } catch (const std::exception& cause) {
-    std::throw_with_nested(error(what + ": " + cause.what()));
-  } catch (...) {
-    std::throw_with_nested(error(what));
-  }
 }
 
 }  // namespace
@@ -41,7 +30,7 @@ void cpu_stream::launch(std::unique_ptr<task> work) {
   try {
     std::call_once(thread_started_, [&] { std::thread(&work_queue::serve, queue_).detach(); });
   } catch (const std::system_error&) {
-    throw_nested("cannot start a thread for a cpu stream");
+    throw_nested_error("cannot start a thread for a cpu stream");
   }
   queue_->push(std::move(work));
 }
@@ -52,7 +41,7 @@ void cpu_stream::submit_locked(std::unique_ptr<task> work) {
     submit_([queue = queue_] { queue->run_next(); });
   } catch (...) {
     queue_->pop_unannounced();
-    throw_nested("the executor of an adopted cpu stream refused a job");
+    throw_nested_error("the executor of an adopted cpu stream refused a job");
   }
 }
 
@@ -85,12 +74,8 @@ bool cpu_stream::keep(const std::shared_ptr<void>& object) {
 }
 
 void cpu_stream::report_failure() {
-  const std::exception_ptr failure = queue_->take_failure();
-  if (!failure) return;
-  try {
-    std::rethrow_exception(failure);
-  } catch (...) {
-    throw_nested("a task on a cpu stream failed");
+  if (const std::exception_ptr failure = queue_->take_failure()) {
+    throw_nested_error("a task on a cpu stream failed", failure);
   }
 }
 

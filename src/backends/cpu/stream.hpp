@@ -17,6 +17,13 @@ class cpu_stream final : public stream_state {
 
   void launch(std::unique_ptr<task> work);
 
+  /// Runs brief work on this thread, if the stream is known to have no other. Returns whether it
+  /// did.
+  template <class Work>
+  bool run_if_idle(Work work) {
+    return !submit_ && queue_->run_if_empty(work);
+  }
+
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;

@@ -2,9 +2,10 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <exception>
+#include <list>
 #include <memory>
+#include <memory_resource>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -29,6 +30,14 @@ class work_queue {
   void serve();
   void stop();
 
+  /// Runs `work` now unless there are jobs, and keeps everyone else out meanwhile.
+  template <class Work>
+  bool run_if_empty(Work work) {
+    const std::lock_guard lock(mutex_);
+    if (jobs_.empty()) work();
+    return jobs_.empty();
+  }
+
   /// Marks the end of the jobs so far. Returns true if they are all done.
   bool mark(epoch ending);
   /// Destroys `object` after the jobs so far, and before a later mark is passed.
@@ -51,7 +60,8 @@ class work_queue {
   std::mutex mutex_;
   std::condition_variable arrival_;
   std::condition_variable progress_;
-  std::deque<job> jobs_;  // the one that is running stays at the front
+  std::pmr::unsynchronized_pool_resource job_memory_{std::pmr::new_delete_resource()};
+  std::pmr::list<job> jobs_{&job_memory_};  // the one that is running stays at the front
   std::thread::id runner_;
   bool stopping_ = false;
   std::exception_ptr failure_;

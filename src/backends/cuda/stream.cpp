@@ -72,13 +72,23 @@ cu::stream cuda_stream::handle() const {
   return is_another_threads() ? cu::legacy_stream() : handle_;
 }
 
-/// A fence that is captured would never pass. Needs the context to be current.
-void cuda_stream::refuse_if_capturing(const char* what) const {
-  if (!exposed()) return;
+/// Needs the context to be current.
+bool cuda_stream::driver_is_capturing() const {
+  if (!exposed()) return false;
   int state = cu::not_capturing;
   const cu::status status = cuda_api().cuStreamIsCapturing(handle(), &state);
   if (status != cu::capture_implicit) cuda_check(status, "cuStreamIsCapturing");
-  if (status == cu::capture_implicit || state != cu::not_capturing) refuse_in_capture(what);
+  return status == cu::capture_implicit || state != cu::not_capturing;
+}
+
+/// A fence that is captured would never pass.
+void cuda_stream::refuse_if_capturing(const char* what) const {
+  if (driver_is_capturing()) refuse_in_capture(what);
+}
+
+bool cuda_stream::is_captured() const {
+  const in_context scope(owner_.context());
+  return stream_state::is_captured() || driver_is_capturing();
 }
 
 void cuda_stream::admit_allocation() {

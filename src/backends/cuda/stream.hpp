@@ -24,6 +24,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
 
   void launch(cu::function kernel, const cuda::launch_shape& shape, void** arguments);
 
+  [[nodiscard]] bool is_captured() const override;
   void admit_allocation() override;
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
@@ -37,6 +38,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   void enqueue_wait(const cuda_event& fence) override;
 
   void copy(cu::address to, cu::address from, std::size_t bytes);
+  [[nodiscard]] bool driver_is_capturing() const;
   void refuse_if_capturing(const char* what) const;
   [[nodiscard]] bool is_another_threads() const;
 

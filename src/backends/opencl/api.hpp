@@ -39,6 +39,14 @@
   each(clEnqueueUnmapMemObject) \
   each(clEnqueueMarkerWithWaitList) \
   each(clEnqueueBarrierWithWaitList) \
+  each(clCreateProgramWithSource) \
+  each(clBuildProgram) \
+  each(clGetProgramBuildInfo) \
+  each(clReleaseProgram) \
+  each(clCreateKernel) \
+  each(clReleaseKernel) \
+  each(clSetKernelArg) \
+  each(clEnqueueNDRangeKernel) \
   each(clGetKernelWorkGroupInfo) \
   each(clFlush) \
   each(clGetEventInfo) \
@@ -87,11 +95,17 @@ Value cl_info(Query query, Handle handle, cl_uint property) {
 template <class Container, class Query, class Handle>
 Container cl_info_list(Query query, Handle handle, cl_uint property) {
   std::size_t bytes = 0;
-  cl_check(query(handle, property, 0, nullptr, &bytes), "a query of an object");
+  cl_check(query(handle, property, bytes, nullptr, &bytes), "a query of an object");
   // NOLINTNEXTLINE(bugprone-sizeof-expression): some properties are handles
   Container values(bytes / sizeof(typename Container::value_type), {});
   cl_check(query(handle, property, bytes, values.data(), nullptr), "a query of an object");
   return values;
+}
+
+template <class Query, class Handle>
+std::string cl_info_text(Query query, Handle handle, cl_uint property) {
+  const auto text = cl_info_list<std::string>(query, handle, property);
+  return text.substr(0, text.find('\0'));
 }
 
 }  // namespace weir::detail

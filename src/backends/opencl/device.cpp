@@ -8,16 +8,11 @@
 #include "core/block.hpp"
 #include "core/sizes.hpp"
 #include "core/weak_cache.hpp"
+#include "device/access.hpp"
 #include "device/heap_region.hpp"
 
 namespace weir::detail {
 namespace {
-
-template <class Query, class Handle>
-std::string text_of(Query query, Handle handle, cl_uint property) {
-  auto text = cl_info_list<std::string>(query, handle, property);
-  return text.substr(0, text.find('\0'));
-}
 
 std::size_t base_alignment(cl_device_id id) {
   const auto bits = cl_info<cl_uint>(cl().clGetDeviceInfo, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN);
@@ -36,9 +31,14 @@ std::shared_ptr<ledger> ledger_of(cl_device_id id) {
 device_info describe_opencl(std::string name, cl_device_id id) {
   auto* const platform = cl_info<cl_platform_id>(cl().clGetDeviceInfo, id, CL_DEVICE_PLATFORM);
   return {std::move(name),
-          text_of(cl().clGetDeviceInfo, id, CL_DEVICE_NAME) + " (" +
-              text_of(cl().clGetPlatformInfo, platform, CL_PLATFORM_NAME) + ")",
+          cl_info_text(cl().clGetDeviceInfo, id, CL_DEVICE_NAME) + " (" +
+              cl_info_text(cl().clGetPlatformInfo, platform, CL_PLATFORM_NAME) + ")",
           cl_info<cl_ulong>(cl().clGetDeviceInfo, id, CL_DEVICE_GLOBAL_MEM_SIZE)};
+}
+
+opencl_device& opencl_device_of(const device& owner) {
+  device_state& state = access::state(owner);
+  return as_native<opencl_device>(state, state, "opencl");
 }
 
 opencl_device::opencl_device(std::string name, cl_ref<cl_context> context, cl_device_id id)

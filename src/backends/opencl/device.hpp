@@ -18,6 +18,14 @@ class opencl_device final : public device_state {
   [[nodiscard]] cl_context context() const { return context_.get(); }
   [[nodiscard]] cl_device_id id() const { return id_; }
 
+  template <class Value>
+  [[nodiscard]] Value kernel_info(cl_kernel kernel, cl_kernel_work_group_info property) const {
+    const auto query = [&](cl_kernel asked, auto... rest) {
+      return cl().clGetKernelWorkGroupInfo(asked, id_, rest...);
+    };
+    return cl_info<Value>(query, kernel, property);
+  }
+
   memory_traits traits(memory kind) override;
   std::shared_ptr<stream_state> make_stream(stream_options options) override;
   std::unique_ptr<region> allocate(memory kind, std::size_t bytes, std::size_t alignment) override;
@@ -32,5 +40,8 @@ class opencl_device final : public device_state {
   std::once_flag mapping_queue_made_;
   cl_ref<cl_command_queue> mapping_queue_;
 };
+
+/// Throws `weir::invalid_argument` for another back end's.
+opencl_device& opencl_device_of(const device& owner);
 
 }  // namespace weir::detail

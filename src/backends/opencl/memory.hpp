@@ -26,6 +26,9 @@ class opencl_buffer final : public region {
   /// Throws `weir::invalid_argument` unless `place` is in OpenCL device memory.
   static opencl::native_span native(const location& place);
 
+  [[nodiscard]] std::uintptr_t address_space() const override {
+    return reinterpret_cast<std::uintptr_t>(buffer_.get());
+  }
   std::unique_ptr<region> make_overlay() override;
 
  private:

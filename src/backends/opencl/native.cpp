@@ -15,11 +15,7 @@ namespace {
 using detail::access;
 using detail::cl;
 using detail::cl_info;
-
-detail::opencl_device& native_device(const device& owner) {
-  detail::device_state& state = access::state(owner);
-  return detail::as_native<detail::opencl_device>(state, state, "opencl");
-}
+using detail::opencl_device_of;
 
 void refuse_unless(bool acceptable, const char* what) {
   if (!acceptable) throw invalid_argument(std::string("cannot adopt ") + what);
@@ -36,11 +32,11 @@ detail::cl_ref<Handle> retained(Handle handle, cl_int(CL_API_CALL* retain)(Handl
 }  // namespace
 
 cl_context context(const device& owner) {
-  return native_device(owner).context();
+  return opencl_device_of(owner).context();
 }
 
 cl_device_id device_id(const device& owner) {
-  return native_device(owner).id();
+  return opencl_device_of(owner).id();
 }
 
 cl_command_queue queue(const stream& on) {
@@ -62,7 +58,7 @@ device adopt_context(cl_context context, cl_device_id id) {
 }
 
 stream adopt_stream(const device& owner, cl_command_queue queue, stream_options options) {
-  detail::opencl_device& native = native_device(owner);
+  detail::opencl_device& native = opencl_device_of(owner);
   auto held = retained(queue, cl().clRetainCommandQueue, cl().clReleaseCommandQueue);
   const auto query = cl().clGetCommandQueueInfo;
   refuse_unless(cl_info<cl_context>(query, queue, CL_QUEUE_CONTEXT) == native.context() &&
@@ -77,7 +73,7 @@ stream adopt_stream(const device& owner, cl_command_queue queue, stream_options 
 }
 
 adopted_memory adopt_memory(const device& owner, cl_mem buffer) {
-  detail::opencl_device& native = native_device(owner);
+  detail::opencl_device& native = opencl_device_of(owner);
   auto held = retained(buffer, cl().clRetainMemObject, cl().clReleaseMemObject);
   const auto query = cl().clGetMemObjectInfo;
   refuse_unless(cl_info<cl_context>(query, buffer, CL_MEM_CONTEXT) == native.context(),
@@ -91,15 +87,12 @@ adopted_memory adopt_memory(const device& owner, cl_mem buffer) {
 
 stack_reservation reserve_stacks(const device& owner, const std::vector<cl_kernel>& kernels,
                                  const std::function<void()>& warm_up) {
-  detail::opencl_device& native = native_device(owner);
-  const auto query = [&](cl_kernel kernel, auto... rest) {
-    return cl().clGetKernelWorkGroupInfo(kernel, native.id(), rest...);
-  };
+  detail::opencl_device& native = opencl_device_of(owner);
   std::optional<std::size_t> frame;
   for (cl_kernel kernel : kernels) {
     if (kernel == nullptr) throw invalid_argument("cannot reserve the stack of a null kernel");
     frame = std::max<std::size_t>(frame.value_or(0),
-                                  cl_info<cl_ulong>(query, kernel, CL_KERNEL_PRIVATE_MEM_SIZE));
+                                  native.kernel_info<cl_ulong>(kernel, CL_KERNEL_PRIVATE_MEM_SIZE));
   }
   // OpenCL does not say how many threads a compute unit holds; it is one full work-group at least.
   const std::size_t threads =

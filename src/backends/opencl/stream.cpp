@@ -33,6 +33,14 @@ void opencl_stream::command(const char* call, Enqueue enqueue) {
   keep_order();
 }
 
+void opencl_stream::launch(cl_kernel kernel, std::size_t groups, std::size_t lanes) {
+  const std::size_t grid = groups * lanes;
+  command("clEnqueueNDRangeKernel", [&] {
+    return cl().clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &grid, &lanes, 0, nullptr,
+                                       nullptr);
+  });
+}
+
 void opencl_stream::upload(const location& to, const void* from) {
   const opencl::native_span native = opencl_buffer::native(to);
   command("clEnqueueWriteBuffer", [&] {

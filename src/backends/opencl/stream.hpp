@@ -16,6 +16,9 @@ class opencl_stream final : public fenced_stream<cl_ref<cl_event>> {
   /// Exposes the queue.
   cl_command_queue share();
 
+  /// The kernel's arguments are set.
+  void launch(cl_kernel kernel, std::size_t groups, std::size_t lanes);
+
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;

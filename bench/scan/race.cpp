@@ -1,0 +1,117 @@
+#include "race.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "../scoreboard.hpp"
+
+namespace weir::bench {
+namespace {
+
+std::string title_of(std::size_t count, bool floats) {
+  using detail::kib;
+  using detail::mib;
+  const std::string size = count < mib
+                               ? fmt::format("{} Ki{}", count / kib, count % kib ? " + 1" : "")
+                               : fmt::format("{} Mi", count / mib);
+  return (floats ? "float, " : "int, ") + size;
+}
+
+}  // namespace
+
+std::string scan_times::describe(const std::vector<double>& seconds) const {
+  std::string text;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    text += fmt::format("{}{} {:.1f}", i == 0 ? "" : ", ", names[i], seconds[i] * 1e6);
+  }
+  return text + " us";
+}
+
+scan_race::scan_race(const device& on, std::size_t count, bool floats)
+    : count(count),
+      floats(floats),
+      title(title_of(count, floats)),
+      owner(on),
+      work(on.make_stream()),
+      in(pool(on).allocate<float>(count, work)),
+      out(pool(on).allocate<float>(count, work)) {
+  std::vector<std::uint32_t> items(count);
+  for (std::size_t i = 0; i < count; i += 16) items[i] = bits_of(1);
+  work.upload(in, std::span(items));
+  work.synchronize();
+}
+
+std::uint32_t scan_race::bits_of(std::size_t number) const {
+  return floats ? std::bit_cast<std::uint32_t>(static_cast<float>(number))
+                : static_cast<std::uint32_t>(number);
+}
+
+scan_rival scan_race::weir_rival(std::function<void()> finish, detail::kernel_shape shape) const {
+  const scan<float> sum(detail::load_scan(owner, floats ? detail::number::f32 : detail::number::i32,
+                                          scan_op::sum, shape));
+  const auto room =
+      std::make_shared<buffer>(pool(owner).allocate(sum.workspace_bytes(count), work));
+  return {shape == detail::kernel_shape::by_device ? "weir" : "for GPUs",
+          [this, sum, room] { sum.inclusive(in, out, count, *room, work); }, std::move(finish)};
+}
+
+scan_times scan_race::time(const std::vector<scan_rival>& rivals) const {
+  scan_times times;
+  std::vector<trial> trials;
+  for (const scan_rival& each : rivals) {
+    work.fill(out, 0);
+    work.synchronize();
+    each.enqueue();
+    each.finish();
+    std::array<std::uint32_t, 1> last{};
+    work.download(std::span(last), span(out).subspan(out.size() - 4, 4));
+    work.synchronize();
+    if (!each.only_copies && last[0] != bits_of((count + 15) / 16)) {
+      throw error(each.name + " gives a wrong sum for " + title);
+    }
+    times.names.push_back(each.name);
+    const std::size_t calls = std::clamp<std::size_t>(16 * detail::mib / count, 2, 200);
+    for (const bool waits : {true, false}) {
+      trials.emplace_back([&each, calls, waits] {
+        return seconds_of([&] {
+                 for (std::size_t i = 1; i <= calls; ++i) {
+                   each.enqueue();
+                   if (waits || i == calls) each.finish();
+                 }
+               }) /
+               static_cast<double>(calls);
+      });
+    }
+  }
+  const std::vector<double> seconds = alternate(trials, count > detail::mib ? 5 : 11);
+  for (std::size_t i = 0; i < seconds.size(); ++i) {
+    (i % 2 == 0 ? times.call_by_call : times.back_to_back).push_back(seconds[i]);
+  }
+  return times;
+}
+
+void scan_race::print_lead(const scan_times& times, std::size_t over, double target) const {
+  const auto print = [&](const char* how, const std::vector<double>& seconds) {
+    print_at_least(fmt::format("{}, {}: x {}", title, how, times.names[over]),
+                   seconds[over] / seconds[0], target, times.describe(seconds));
+  };
+  print("call by call", times.call_by_call);
+  print("back to back", times.back_to_back);
+}
+
+void measure_scans_on(const char* name, void (*measure)(const device&)) {
+  print_heading(fmt::format("Inclusive sums on {}", name));
+  std::optional<device> on;
+  try {
+    on = open(name);
+  } catch (const error& missing) {
+    return print_skipped(missing.what());
+  }
+  fmt::print("  on {}\n", on->info().description);
+  measure(*on);
+}
+
+}  // namespace weir::bench

@@ -1,0 +1,21 @@
+# Sets WEIR_SYCL if the compiler has SYCL with the two extensions that fences need.
+
+include(CheckCXXSourceCompiles)
+block()
+  set(CMAKE_REQUIRED_FLAGS -fsycl)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  check_cxx_source_compiles([[
+    #include <sycl/sycl.hpp>
+    bool fence(sycl::queue& queue) {
+      queue.ext_oneapi_submit_barrier();
+      return queue.ext_oneapi_get_last_event().has_value();
+    }]] WEIR_SYCL)
+endblock()
+
+# Only these files pay for SYCL's second pass. Each kernel is compiled for a device by itself, when
+# it is first needed.
+function(weir_add_sycl_sources target)
+  target_sources(${target} PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES
+    COMPILE_OPTIONS "-fsycl;-fsycl-device-code-split=per_kernel" SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

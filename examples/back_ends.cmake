@@ -1,0 +1,18 @@
+# add_back_ends(target stem [nvcc option...])
+# Adds on_cpu.cpp, and for each back end that is found its on_*.cpp and its kernels from stem.h and
+# stem.cl or stem.cu.
+function(add_back_ends target stem)
+  target_sources(${target} PRIVATE on_cpu.cpp)
+  target_link_libraries(${target} PUBLIC weir::weir)
+  if(OpenCL_FOUND)
+    target_sources(${target} PRIVATE on_opencl.cpp)
+    weir_embed_files(${target} ${stem}_source ../portable.h ${stem}.h ${stem}.cl)
+    target_compile_definitions(${target} PRIVATE WITH_OPENCL)
+    target_link_libraries(${target} PRIVATE OpenCL::OpenCL)
+  endif()
+  if(CUDAToolkit_NVCC_EXECUTABLE)
+    target_sources(${target} PRIVATE on_cuda.cpp)
+    weir_embed_cuda_kernels(${target} ${stem}_fatbin ${stem}.cu ${ARGN})
+    target_compile_definitions(${target} PRIVATE WITH_CUDA)
+  endif()
+endfunction()

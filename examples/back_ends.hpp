@@ -1,0 +1,19 @@
+// Include this after the example's `load_on_cpu`, `load_on_opencl` and `load_on_cuda`.
+#pragma once
+
+#include <string>
+
+#include <weir/weir.hpp>
+
+/// Throws `weir::error` if this build has no kernels for the device.
+inline auto load_for(const weir::device& device) {
+  const std::string& name = device.info().name;
+#ifdef WITH_CUDA
+  if (name.starts_with("cuda")) return load_on_cuda(device);
+#endif
+#ifdef WITH_OPENCL
+  if (name.starts_with("opencl")) return load_on_opencl(device);
+#endif
+  if (name != "cpu") throw weir::error("this build has no kernels for " + name);
+  return load_on_cpu();
+}

@@ -1,0 +1,15 @@
+#include "../portable.h"
+#include "cells.h"
+
+extern "C" __global__ void count_particles(const unsigned* places, unsigned* counts,
+                                           unsigned* ranks, unsigned side, unsigned particles) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < particles) ranks[i] = atomicAdd(&counts[cell_of(places, i, side)], 1U);
+}
+
+extern "C" __global__ void scatter_particles(const unsigned* places, const unsigned* starts,
+                                             const unsigned* ranks, unsigned* sorted, unsigned side,
+                                             unsigned particles) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < particles) sorted[starts[cell_of(places, i, side)] + ranks[i]] = i;
+}

@@ -1,0 +1,23 @@
+#include "kernels.hpp"
+
+cell_kernels load_on_cpu() {
+  const auto words = [](weir::span memory) { return memory.as<unsigned>().data(); };
+  const auto count = [=](const weir::stream& on, weir::span places, weir::span counts,
+                         weir::span ranks, unsigned side) {
+    weir::cpu::launch(on,
+                      [side, places = words(places), counts = words(counts), ranks = words(ranks)] {
+                        for (unsigned i = 0; i < particles; ++i)
+                          ranks[i] = counts[cell_of(places, i, side)]++;
+                      });
+  };
+  const auto scatter = [=](const weir::stream& on, weir::span places, weir::span starts,
+                           weir::span ranks, weir::span sorted, unsigned side) {
+    weir::cpu::launch(on, [side, places = words(places), starts = words(starts),
+                           ranks = words(ranks), sorted = words(sorted)] {
+      for (unsigned i = 0; i < particles; ++i) {
+        sorted[starts[cell_of(places, i, side)] + ranks[i]] = i;
+      }
+    });
+  };
+  return {count, scatter};
+}

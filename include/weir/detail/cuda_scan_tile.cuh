@@ -1,0 +1,194 @@
+// One block's part of a scan. Not for users.
+//
+// A warp holds rows of 32 packs, one pack in each lane. So loads and stores are 16 bytes wide and
+// coalesced, and the items never pass through shared memory.
+#pragma once
+
+#include <cstdint>
+
+#include <weir/detail/cuda_look_back.cuh>
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not for device code
+namespace weir::detail {
+
+template <class T, class Combine>
+struct cuda_scan_block {
+  /// What the items so far come to, if there were any.
+  struct prefix {
+    T value;
+    bool known;
+
+    [[nodiscard]] __device__ T then(const T& next) const {
+      return known ? Combine()(value, next) : next;
+    }
+  };
+
+  const T* in;
+  T* out;
+  T* total;
+  unsigned long long count;
+  int mode;
+  cuda_scan_shared<T>& shared;
+
+  /// Without a workspace there is one block, which scans the tiles in turn.
+  __device__ void run(unsigned long long* workspace, prefix carry) const {
+    using look_back = cuda_look_back<T, Combine>;
+    const look_back others(workspace, shared);
+    if (count == 0 && threadIdx.x == 0) *total = carry.value;
+    unsigned tile = workspace != nullptr ? others.take_tile() : 0;
+    for (; std::size_t{tile} * tile_items < count; ++tile) {
+      const std::size_t first = std::size_t{tile} * tile_items;
+      pack held[rows];
+      load(first, held);
+      const T warp_total = scan_in_warp(held);
+      if (lane() == 0) shared.warp_totals[warp()] = warp_total;
+      __syncthreads();
+      const T tile_total = total_of_warps(cuda_scan_warps);
+      if (workspace != nullptr && tile != 0) {
+        carry = {others.all_before(tile, tile_total), true};
+      } else if (workspace != nullptr && threadIdx.x == 0) {
+        others.post(0, look_back::through, carry.then(tile_total));
+      }
+      finish(first, held, warp() == 0 ? carry : prefix{carry.then(total_of_warps(warp())), true});
+      if (workspace != nullptr) return;
+      carry = {carry.then(tile_total), true};
+      __syncthreads();
+    }
+  }
+
+ private:
+  static constexpr unsigned pack_items = cuda_tile(sizeof(T)).pack_items;
+  static constexpr unsigned rows = cuda_tile(sizeof(T)).rows;
+  static constexpr unsigned tile_items = cuda_tile(sizeof(T)).items();
+
+  struct alignas(16 % sizeof(T) == 0 ? pack_items * sizeof(T) : alignof(T)) pack {
+    T item[pack_items];
+  };
+
+  __device__ static unsigned lane() { return threadIdx.x % cuda_warp_lanes; }
+  __device__ static unsigned warp() { return threadIdx.x / cuda_warp_lanes; }
+
+  /// Where this lane's pack of a row starts in the tile.
+  __device__ static unsigned start_of(unsigned row) {
+    return ((warp() * rows + row) * cuda_warp_lanes + lane()) * pack_items;
+  }
+
+  __device__ static T from_lane(const T& value, unsigned source) {
+    auto words = cuda_words<T>::of(value);
+    for (unsigned& word : words.word) {
+      word = __shfl_sync(cuda_whole_warp, word, static_cast<int>(source % cuda_warp_lanes));
+    }
+    return words.value();
+  }
+
+  __device__ static T from_below(const T& value, unsigned distance) {
+    auto words = cuda_words<T>::of(value);
+    for (unsigned& word : words.word) word = __shfl_up_sync(cuda_whole_warp, word, distance);
+    return words.value();
+  }
+
+  [[nodiscard]] __device__ unsigned valid_items(std::size_t first) const {
+    return count - first < tile_items ? static_cast<unsigned>(count - first) : tile_items;
+  }
+
+  __device__ bool moves_packs(const T* items, std::size_t first) const {
+    return valid_items(first) == tile_items &&
+           reinterpret_cast<std::uintptr_t>(items) % alignof(pack) == 0;
+  }
+
+  /// Past the end, the last item stands in: it changes no result, and is one the operator accepts.
+  __device__ void load(std::size_t first, pack (&held)[rows]) const {
+    const T* const items = in + first;
+    if (moves_packs(in, first)) {
+#pragma unroll
+      for (unsigned r = 0; r < rows; ++r) {
+        held[r] = *reinterpret_cast<const pack*>(items + start_of(r));
+      }
+      return;
+    }
+    const unsigned last = valid_items(first) - 1;
+#pragma unroll
+    for (unsigned r = 0; r < rows; ++r) {
+#pragma unroll
+      for (unsigned k = 0; k < pack_items; ++k) {
+        held[r].item[k] = items[start_of(r) + k < last ? start_of(r) + k : last];
+      }
+    }
+  }
+
+  /// Makes the warp's items inclusive, and gives their total.
+  __device__ static T scan_in_warp(pack (&held)[rows]) {
+    prefix earlier_rows{held[0].item[0], false};
+#pragma unroll
+    for (pack& row : held) {
+#pragma unroll
+      for (unsigned k = 1; k < pack_items; ++k) {
+        row.item[k] = Combine()(row.item[k - 1], row.item[k]);
+      }
+      T sum = row.item[pack_items - 1];
+#pragma unroll
+      for (unsigned distance = 1; distance < cuda_warp_lanes; distance *= 2) {
+        const T lower = from_below(sum, distance);
+        if (lane() >= distance) sum = Combine()(lower, sum);
+      }
+      // Lane 0 gets the row's total.
+      const T rotated = earlier_rows.then(from_lane(sum, lane() - 1));
+      const prefix before = lane() == 0 ? earlier_rows : prefix{rotated, true};
+#pragma unroll
+      for (T& each : row.item) each = before.then(each);
+      earlier_rows = {from_lane(rotated, 0), true};
+    }
+    return earlier_rows.value;
+  }
+
+  [[nodiscard]] __device__ T total_of_warps(unsigned warps) const {
+    T sum = shared.warp_totals[0];
+#pragma unroll
+    for (unsigned i = 1; i < cuda_scan_warps; ++i) {
+      if (i < warps) sum = Combine()(sum, shared.warp_totals[i]);
+    }
+    return sum;
+  }
+
+  __device__ void finish(std::size_t first, pack (&held)[rows], prefix before_warp) const {
+    const unsigned valid = valid_items(first);
+    const bool has_the_total = total != nullptr && first + valid == count;
+    const bool whole = moves_packs(out, first);
+    T last_row_end = before_warp.value;
+#pragma unroll
+    for (unsigned r = 0; r < rows; ++r) {
+      pack row = held[r];
+#pragma unroll
+      for (T& each : row.item) each = before_warp.then(each);
+      if (has_the_total && valid - 1 - start_of(r) < pack_items) {
+#pragma unroll
+        for (unsigned k = 0; k < pack_items; ++k) {
+          if (start_of(r) + k < valid) *total = row.item[k];
+        }
+      }
+      if (mode == exclusive_mode) {
+        const T end = row.item[pack_items - 1];
+#pragma unroll
+        for (unsigned k = pack_items - 1; k != 0; --k) row.item[k] = row.item[k - 1];
+        row.item[0] = from_lane(lane() == cuda_warp_lanes - 1 ? last_row_end : end, lane() - 1);
+        last_row_end = end;
+      }
+      store(out + first, start_of(r), row, whole, valid);
+    }
+  }
+
+  __device__ static void store(T* items, unsigned start, const pack& row, bool whole,
+                               unsigned valid) {
+    if (whole) {
+      *reinterpret_cast<pack*>(items + start) = row;
+      return;
+    }
+#pragma unroll
+    for (unsigned k = 0; k < pack_items; ++k) {
+      if (start + k < valid) items[start + k] = row.item[k];
+    }
+  }
+};
+
+}  // namespace weir::detail
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,101 @@
+// scan_runs.h as SYCL kernels. Not for users.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <type_traits>
+#include <variant>
+
+#include <sycl/sycl.hpp>
+
+#include <weir/detail/scan_core.hpp>
+#include <weir/detail/scan_shape.hpp>
+
+namespace weir::detail {
+
+struct sycl_scan_launch {
+  const void* in;
+  void* out;
+  void* partials;
+  void* total;
+  run_launch pass;
+};
+
+template <class T, class Combine, bool Alone>
+struct sycl_scan_group {
+  using item = T;
+  using weir_count = std::uint64_t;
+
+  const Combine& combine;
+  const ::sycl::nd_item<1>& place;
+
+#define WEIR_FUNCTION [[gnu::always_inline]]
+#define WEIR_GLOBAL
+#define WEIR_LOCAL
+#define WEIR_BARRIER \
+  if constexpr (!Alone) ::sycl::group_barrier(place.get_group())
+#define WEIR_GROUP place.get_group(0)
+#define WEIR_LANE static_cast<unsigned>(place.get_local_id(0))
+#define WEIR_LANES static_cast<unsigned>(place.get_local_range(0))
+#define WEIR_LANE_ITEMS run_lane_items(sizeof(T))
+#define WEIR_ALONE Alone
+#include <weir/detail/scan_runs.h>
+#undef WEIR_FUNCTION
+#undef WEIR_GLOBAL
+#undef WEIR_LOCAL
+#undef WEIR_BARRIER
+#undef WEIR_GROUP
+#undef WEIR_LANE
+#undef WEIR_LANES
+#undef WEIR_LANE_ITEMS
+#undef WEIR_ALONE
+};
+
+template <class T, class Combine, bool Alone>
+struct sycl_scan_kernel {
+  sycl_scan_launch given;
+  T initial;
+  Combine combine;
+  std::conditional_t<Alone, std::monostate, ::sycl::local_accessor<T>> tile;
+
+  void operator()(::sycl::nd_item<1> place) const {
+    T* local = nullptr;
+    if constexpr (!Alone) local = &tile[0];
+    sycl_scan_group<T, Combine, Alone>{combine, place}.weir_scan_run(
+        static_cast<const T*>(given.in), static_cast<T*>(given.out),
+        static_cast<T*>(given.partials), static_cast<T*>(given.total), given.pass.count,
+        given.pass.run_items, given.pass.mode, {initial, given.pass.has_initial ? 1 : 0}, local);
+  }
+};
+
+/// The operator's kernels, without its types. With one lane, they are the ones for CPUs.
+struct sycl_scan_kernels {
+  item_layout item;
+  ::sycl::kernel_id alone;
+  ::sycl::kernel_id together;
+  std::function<void(::sycl::queue&, const sycl_scan_launch&, const void* initial, unsigned lanes)>
+      launch;
+};
+
+template <class T, class Combine>
+sycl_scan_kernels sycl_kernels_for(Combine combine) {
+  using alone = sycl_scan_kernel<T, Combine, true>;
+  using together = sycl_scan_kernel<T, Combine, false>;
+  const auto launch = [combine](::sycl::queue& queue, const sycl_scan_launch& given,
+                                const void* initial, unsigned lanes) {
+    const ::sycl::nd_range<1> grid(given.pass.groups * lanes, lanes);
+    const T& first = *static_cast<const T*>(initial);
+    queue.submit([&](::sycl::handler& command) {
+      if (lanes == 1) return command.parallel_for(grid, alone{given, first, combine, {}});
+      const ::sycl::local_accessor<T> tile(run_local_items(sizeof(T), lanes), command);
+      command.parallel_for(grid, together{given, first, combine, tile});
+    });
+  };
+  return {layout_of<T>, ::sycl::get_kernel_id<alone>(), ::sycl::get_kernel_id<together>(), launch};
+}
+
+scan_handle load_sycl_scan(const device& owner, sycl_scan_kernels kernels,
+                           kernel_shape shape = kernel_shape::by_device);
+
+}  // namespace weir::detail

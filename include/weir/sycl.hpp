@@ -1,0 +1,32 @@
+// The `sycl` back end's native side, for a weir that a SYCL compiler has built. Each function
+// throws `weir::invalid_argument` if it is given a device, stream or memory of another back end.
+#pragma once
+
+#include <cstddef>
+
+#include <sycl/sycl.hpp>
+
+#include <weir/device.hpp>
+#include <weir/span.hpp>
+#include <weir/stream.hpp>
+
+namespace weir::sycl {
+
+[[nodiscard]] ::sycl::context context(const device& owner);
+[[nodiscard]] ::sycl::device native(const device& owner);
+/// weir's own queues are in order.
+[[nodiscard]] ::sycl::queue queue(const stream& on);
+/// The USM address, for any kind but `memory::host`; null for an empty buffer.
+[[nodiscard]] void* pointer(span memory);
+
+/// The same pair gives the same device. With the default context, which a queue has unless it is
+/// given another, that is the one that `weir::open` gives.
+[[nodiscard]] device adopt_context(const ::sycl::context& context, const ::sycl::device& id);
+/// weir keeps a copy of the queue. One that is not in order gets a barrier at each free and around
+/// each of weir's own commands.
+[[nodiscard]] stream adopt_stream(const device& owner, const ::sycl::queue& queue,
+                                  stream_options options = {});
+/// USM of the device's context, which must outlive the work that uses it.
+[[nodiscard]] adopted_memory adopt_memory(const device& owner, void* address, std::size_t bytes);
+
+}  // namespace weir::sycl

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <sycl/sycl.hpp>
+
+#include <weir/error.hpp>
+
+#include "core/process_exit.hpp"
+
+namespace weir::detail {
+
+/// Gives what `call` does, and turns SYCL's exceptions into `weir::error`.
+template <class Call>
+auto sycl_call(const char* what, Call call) {
+  try {
+    return call();
+  } catch (const ::sycl::exception& failure) {
+    throw error(std::string("SYCL: ") + what + " failed: " + failure.what());
+  }
+}
+
+/// A copy of a SYCL object that is never destroyed once the process is exiting.
+template <class Object>
+std::shared_ptr<Object> sycl_hold(Object object) {
+  return {new Object(std::move(object)), [](Object* held) {
+            if (process_is_exiting()) return keep_until_exit({std::shared_ptr<void>(), held});
+            delete held;
+          }};
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,68 @@
+#include "backends/sycl/device.hpp"
+
+#include "backends/sycl/memory.hpp"
+#include "backends/sycl/stream.hpp"
+#include "core/block.hpp"
+#include "core/sizes.hpp"
+#include "core/weak_cache.hpp"
+#include "device/access.hpp"
+#include "device/heap_region.hpp"
+
+namespace weir::detail {
+namespace {
+
+namespace about = ::sycl::info::device;
+
+std::shared_ptr<ledger> sycl_ledger_of(const ::sycl::device& id) {
+  return weak_cache<std::size_t, ledger>::instance().find_or(std::hash<::sycl::device>()(id), [&] {
+    return std::make_shared<ledger>(id.get_info<about::global_mem_size>());
+  });
+}
+
+::sycl::usm::alloc usm_kind(memory kind) {
+  if (kind == memory::device) return ::sycl::usm::alloc::device;
+  return kind == memory::managed ? ::sycl::usm::alloc::shared : ::sycl::usm::alloc::host;
+}
+
+}  // namespace
+
+device_info describe_sycl(std::string name, const ::sycl::device& id) {
+  return {std::move(name),
+          id.get_info<about::name>() + " (" +
+              id.get_platform().get_info<::sycl::info::platform::name>() + ")",
+          id.get_info<about::global_mem_size>()};
+}
+
+sycl_device& sycl_device_of(const device& owner) {
+  device_state& state = access::state(owner);
+  return as_native<sycl_device>(state, state, "sycl");
+}
+
+sycl_device::sycl_device(std::string name, const ::sycl::context& context, const ::sycl::device& id)
+    : device_state(describe_sycl(std::move(name), id), sycl_ledger_of(id)),
+      context_(sycl_hold(context)),
+      id_(sycl_hold(id)) {
+  watch_for_exit();
+}
+
+memory_traits sycl_device::traits(memory kind) {
+  if (kind == memory::host) return {.account = host_ledger().get()};
+  if (kind == memory::managed && !id().has(::sycl::aspect::usm_shared_allocations)) {
+    refuse_kind(kind);
+  }
+  const bool on_host = usm_kind(kind) == ::sycl::usm::alloc::host;
+  return {.account = on_host ? host_ledger().get() : &account(),
+          .largest_allocation = round_down(id().get_info<about::max_mem_alloc_size>(), granule)};
+}
+
+std::shared_ptr<stream_state> sycl_device::make_stream(stream_options options) {
+  return sycl_stream::make(*this, options);
+}
+
+std::unique_ptr<region> sycl_device::allocate(memory kind, std::size_t bytes,
+                                              std::size_t alignment) {
+  if (kind == memory::host) return heap_region::make(shared_from_this(), bytes, alignment);
+  return allocate_usm(*this, usm_kind(kind), bytes, alignment);
+}
+
+}  // namespace weir::detail

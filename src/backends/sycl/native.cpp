@@ -1,0 +1,65 @@
+// <weir/sycl.hpp>: handing out weir's SYCL objects, and adopting the program's.
+
+#include <weir/sycl.hpp>
+
+#include "backends/sycl/memory.hpp"
+#include "backends/sycl/stream.hpp"
+
+namespace weir::sycl {
+
+using detail::access;
+using detail::sycl_device_of;
+
+::sycl::context context(const device& owner) {
+  return sycl_device_of(owner).context();
+}
+
+::sycl::device native(const device& owner) {
+  return sycl_device_of(owner).id();
+}
+
+::sycl::queue queue(const stream& on) {
+  detail::stream_state& state = access::state(on);
+  return detail::as_native<detail::sycl_stream>(state, state.device(), "sycl").share();
+}
+
+void* pointer(span memory) {
+  const detail::location place = access::locate(memory);
+  return place.base != nullptr ? detail::usm_address(place) : nullptr;
+}
+
+device adopt_context(const ::sycl::context& context, const ::sycl::device& id) {
+  return detail::adopt_sycl_context(context, id);
+}
+
+stream adopt_stream(const device& owner, const ::sycl::queue& queue, stream_options options) {
+  detail::sycl_device& state = sycl_device_of(owner);
+  if (queue.get_context() != state.context() || queue.get_device() != state.id()) {
+    throw invalid_argument(
+        "cannot adopt a queue of another context or device; adopt its context first");
+  }
+  auto adopted = std::make_shared<detail::sycl_stream>(state, queue, options);
+  adopted->expose();
+  return access::wrap(std::move(adopted));
+}
+
+adopted_memory adopt_memory(const device& owner, void* address, std::size_t bytes) {
+  using ::sycl::usm::alloc;
+  detail::sycl_device& state = sycl_device_of(owner);
+  const alloc kind = detail::sycl_call("a query of a pointer", [&] {
+    if (bytes == 0) return alloc::device;
+    const auto* const last = static_cast<const std::byte*>(address) + (bytes - 1);
+    const alloc found = ::sycl::get_pointer_type(address, state.context());
+    const bool usable = last >= address &&
+                        ::sycl::get_pointer_type(last, state.context()) == found &&
+                        (found != alloc::device ||
+                         ::sycl::get_pointer_device(address, state.context()) == state.id());
+    return usable ? found : alloc::unknown;
+  });
+  if (kind == alloc::unknown) {
+    throw invalid_argument("cannot adopt memory that is not USM of " + owner.info().name);
+  }
+  return access::wrap(std::make_shared<detail::usm_region>(state, address, kind), bytes);
+}
+
+}  // namespace weir::sycl

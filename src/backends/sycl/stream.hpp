@@ -1,0 +1,61 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <mutex>
+
+#include "backends/sycl/device.hpp"
+#include "device/fenced_stream.hpp"
+
+namespace weir::detail {
+
+using sycl_fence = std::shared_ptr<::sycl::event>;
+
+/// Holds a copy of its queue, so even an adopted one can be fenced late.
+class sycl_stream final : public fenced_stream<sycl_fence> {
+ public:
+  static std::shared_ptr<sycl_stream> make(sycl_device& owner, stream_options options);
+
+  sycl_stream(sycl_device& owner, const ::sycl::queue& queue, stream_options options);
+
+  /// Exposes the queue.
+  ::sycl::queue share();
+
+  /// `enqueue(queue)` submits one command, which is ordered as the stream's own are.
+  template <class Enqueue>
+  void command(const char* what, Enqueue enqueue) {
+    sycl_call(what, [&] {
+      keep_order();
+      enqueue(*queue_);
+      note_command();
+      keep_order();
+    });
+  }
+
+  void upload(const location& to, const void* from) override;
+  void download(void* to, const location& from) override;
+  void fill(const location& to, std::uint8_t value) override;
+  void relocate(const location& to, const location& from) override;
+  void report_failure() override;
+
+ private:
+  /// The first that the queue has reported and nobody has been told of.
+  struct failure {
+    std::mutex mutex;
+    std::exception_ptr first;
+  };
+
+  sycl_fence enqueue_fence() override;
+  bool is_passed(const sycl_fence& fence) override;
+  void host_waits_for(const sycl_fence& fence) override;
+  void enqueue_wait(const sycl_fence& fence) override;
+
+  void copy(void* to, const void* from, std::size_t bytes);
+  void keep_order();
+
+  std::shared_ptr<::sycl::queue> queue_;
+  bool in_order_;
+  std::shared_ptr<failure> failure_;  // null if the queue is adopted: it has its own handler
+};
+
+}  // namespace weir::detail

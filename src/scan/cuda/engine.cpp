@@ -1,0 +1,81 @@
+#include <array>
+
+#include <weir/cuda.hpp>
+#include <weir/detail/scan_shape.hpp>
+
+#include "backends/cuda/memory.hpp"
+#include "backends/cuda/stream.hpp"
+#include "core/weak_cache.hpp"
+#include "scan/builtin.hpp"
+
+extern const void* const weir_scan_fatbin;
+
+namespace weir::detail {
+namespace {
+
+cu::address address_if_used(const location& place) {
+  return place.size != 0 ? cuda_address(place) : 0;
+}
+
+class cuda_scan final : public scan_engine {
+ public:
+  cuda_scan(std::shared_ptr<const cuda::program> kernels, item_layout item, const std::string& name)
+      : scan_engine(access::owner(*kernels), item),
+        kernels_(std::move(kernels)),
+        kernel_(kernels_->kernel(name)),
+        tile_(static_cast<unsigned>(item.bytes)) {}
+
+  [[nodiscard]] std::size_t workspace_bytes(std::size_t count) const noexcept override {
+    return (1 + parts_of(count, tile_.items()) * tile_.words) * sizeof(std::uint64_t);
+  }
+
+  void enqueue(const scan_job& job, stream_state& on) const override {
+    cu::address in = address_if_used(job.in);
+    cu::address out = address_if_used(job.out);
+    cu::address workspace = address_if_used(job.workspace);
+    cu::address total = address_if_used(job.total);
+    std::uint64_t count = job.count;
+    auto item_bytes = static_cast<unsigned>(item().bytes);
+    int mode = job.inclusive ? inclusive_mode : exclusive_mode;
+    int has_initial = job.has_initial ? 1 : 0;
+    any_item initial = job.initial;
+    std::array<void*, 9> arguments{&in,         &out,  &workspace,   &total,  &count,
+                                   &item_bytes, &mode, &has_initial, &initial};
+
+    // A grid's 2^31 tiles are more than any GPU holds.
+    const auto blocks = static_cast<unsigned>(workspace != 0 ? parts_of(count, tile_.items()) : 1);
+    auto& queue = static_cast<cuda_stream&>(on);
+    // Inside the call, so that a graph clears it at each replay.
+    if (workspace != 0) queue.fill(job.workspace, 0);
+    queue.launch(kernel_, {.grid = {blocks}, .block = {cuda_tile::lanes}}, arguments.data());
+  }
+
+ private:
+  std::shared_ptr<const cuda::program> kernels_;
+  cu::function kernel_;
+  cuda_tile tile_;
+};
+
+}  // namespace
+
+scan_handle load_cuda_scan(const cuda::program& kernels, item_layout item,
+                           const std::string& name) {
+  return std::make_shared<cuda_scan>(std::make_shared<cuda::program>(kernels), item, name);
+}
+
+scan_handle load_builtin_on_cuda(const device& owner, builtin_scan which) {
+  if (weir_scan_fatbin == nullptr) {
+    throw error("this weir was built without nvcc, so it has no scans for " + owner.info().name);
+  }
+  auto kernels = weak_cache<const device_state*, const cuda::program>::instance().find_or(
+      &access::state(owner),
+      [&] { return std::make_shared<const cuda::program>(owner, weir_scan_fatbin); });
+  constexpr std::array ops{"weir_sum_", "weir_minimum_", "weir_maximum_"};
+  constexpr std::array types{"i32", "u32", "i64", "u64", "f32", "f64"};
+  return std::make_shared<cuda_scan>(
+      std::move(kernels), which.item(),
+      ops.at(static_cast<std::size_t>(which.op)) +
+          std::string(types.at(static_cast<std::size_t>(which.type))));
+}
+
+}  // namespace weir::detail

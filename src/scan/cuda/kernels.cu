@@ -1,0 +1,22 @@
+// The built-in scans. engine.cpp finds them by name.
+
+#include <weir/cuda_scan.cuh>
+
+#include "scan/operators.hpp"
+
+WEIR_SCAN_KERNEL(weir_sum_u32, std::uint32_t, weir::detail::add_items)
+WEIR_SCAN_KERNEL(weir_sum_u64, std::uint64_t, weir::detail::add_items)
+WEIR_SCAN_KERNEL(weir_sum_f32, float, weir::detail::add_items)
+WEIR_SCAN_KERNEL(weir_sum_f64, double, weir::detail::add_items)
+WEIR_SCAN_KERNEL(weir_minimum_i32, std::int32_t, weir::detail::keep_least)
+WEIR_SCAN_KERNEL(weir_minimum_u32, std::uint32_t, weir::detail::keep_least)
+WEIR_SCAN_KERNEL(weir_minimum_i64, std::int64_t, weir::detail::keep_least)
+WEIR_SCAN_KERNEL(weir_minimum_u64, std::uint64_t, weir::detail::keep_least)
+WEIR_SCAN_KERNEL(weir_minimum_f32, float, weir::detail::keep_least)
+WEIR_SCAN_KERNEL(weir_minimum_f64, double, weir::detail::keep_least)
+WEIR_SCAN_KERNEL(weir_maximum_i32, std::int32_t, weir::detail::keep_greatest)
+WEIR_SCAN_KERNEL(weir_maximum_u32, std::uint32_t, weir::detail::keep_greatest)
+WEIR_SCAN_KERNEL(weir_maximum_i64, std::int64_t, weir::detail::keep_greatest)
+WEIR_SCAN_KERNEL(weir_maximum_u64, std::uint64_t, weir::detail::keep_greatest)
+WEIR_SCAN_KERNEL(weir_maximum_f32, float, weir::detail::keep_greatest)
+WEIR_SCAN_KERNEL(weir_maximum_f64, double, weir::detail::keep_greatest)

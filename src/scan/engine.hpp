@@ -1,0 +1,58 @@
+// What each back end's scan implements.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include <weir/detail/scan_core.hpp>
+
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// Up to here a scan is one launch and has no workspace.
+inline constexpr std::size_t small_scan_items = 16'384;
+inline constexpr std::size_t workspace_alignment = 64;
+
+/// The value of one item, of any type.
+struct alignas(largest_scan_item) any_item {
+  std::array<std::byte, largest_scan_item> bytes{};
+};
+
+constexpr std::size_t parts_of(std::size_t count, std::size_t each) {
+  return count / each + (count % each != 0 ? 1 : 0);
+}
+
+/// A request that has been checked. Places that it does not use have a size of 0 and no base.
+struct scan_job {
+  any_item initial;
+  location in;
+  location out;
+  location total;
+  location workspace;
+  std::size_t count = 0;  ///< 0 only with a total and an initial value.
+  bool inclusive = false;
+  bool has_initial = false;  ///< Always, if it is exclusive.
+};
+
+class scan_engine {
+ public:
+  scan_engine(const device& owner, item_layout item) : owner_(owner), item_(item) {}
+  scan_engine(const scan_engine&) = delete;
+  scan_engine& operator=(const scan_engine&) = delete;
+  virtual ~scan_engine() = default;
+
+  [[nodiscard]] const device& owner() const { return owner_; }
+  [[nodiscard]] item_layout item() const { return item_; }
+
+  /// For counts that are not small. It never falls as they rise, and never overflows.
+  [[nodiscard]] virtual std::size_t workspace_bytes(std::size_t count) const noexcept = 0;
+  /// `on` is a stream of the owner. Memory that kernels cannot use is refused before any launch.
+  virtual void enqueue(const scan_job& job, stream_state& on) const = 0;
+
+ private:
+  device owner_;
+  item_layout item_;
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,32 @@
+// Runs a kernel whose lanes wait for each other: each lane is a fiber, and several blocks are in
+// flight at once, in an order that the test chooses.
+#pragma once
+
+#include <functional>
+
+#include "standin/control.hpp"
+
+namespace weir::standin {
+
+struct lane_index {
+  unsigned x;
+  unsigned y;
+  unsigned z;
+};
+
+/// Commands run under the machine's lock.
+inline lane_index gridDim, blockDim, blockIdx,
+    threadIdx;  // NOLINT(readability-isolate-declaration)
+inline block_schedule the_schedule;
+
+/// For a grid of one dimension, in whole warps. Ends the process if the kernel hangs.
+void run_in_fibers(const std::function<void()>& kernel);
+
+/// Waits for the lane's warp, and gives what each of its 32 lanes has offered.
+const unsigned* meet_warp(unsigned offered);
+/// Waits for the lane's block, and gives whether any lane has voted true.
+bool meet_block(bool vote);
+/// Lets other lanes and blocks run.
+void pause_lane();
+
+}  // namespace weir::standin
