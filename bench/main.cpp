@@ -18,20 +18,22 @@ struct section {
   void (*measure)(const real_traces&);
 };
 
-void measure_scans(const real_traces& /*traces*/) {
-  measure_scans_on("cpu", race_on_cpu);
-  measure_scans_on("opencl", race_on_opencl);
-  measure_scans_on("cuda", race_on_cuda);
-}
-
 // Reading forks, so it comes before anything that starts threads.
 constexpr std::array sections{
-    section{"reading", measure_reading},     section{"speed", measure_speed},
-    section{"scaling", measure_scaling},     section{"threads", measure_threads},
-    section{"footprint", measure_footprint}, section{"streams", measure_streams},
-    section{"opencl", measure_opencl},       section{"spill", measure_spill},
-    section{"scratch", measure_scratch},     section{"pipeline", measure_pipeline},
-    section{"scan", measure_scans},          section{"cuda", measure_cuda}};
+    section{"reading", measure_reading},
+    section{"speed", measure_speed},
+    section{"scaling", measure_scaling},
+    section{"threads", measure_threads},
+    section{"footprint", measure_footprint},
+    section{"streams", measure_streams},
+    section{"opencl", measure_opencl},
+    section{"spill", measure_spill},
+    section{"scratch", measure_scratch},
+    section{"pipeline", measure_pipeline},
+    section{"scan_cpu", [](const real_traces&) { measure_scans_on("cpu", race_on_cpu); }},
+    section{"scan_opencl", [](const real_traces&) { measure_scans_on("opencl", race_on_opencl); }},
+    section{"scan_cuda", [](const real_traces&) { measure_scans_on("cuda", race_on_cuda); }},
+    section{"cuda", measure_cuda}};
 
 bool is_section(std::string_view name) {
   return std::any_of(sections.begin(), sections.end(),

@@ -12,10 +12,9 @@ block()
     }]] WEIR_SYCL)
 endblock()
 
-# Only these files pay for SYCL's second pass. Each kernel is compiled for a device by itself, when
-# it is first needed.
+# Only these files pay for SYCL's second pass.
 function(weir_add_sycl_sources target)
   target_sources(${target} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} PROPERTIES
-    COMPILE_OPTIONS "-fsycl;-fsycl-device-code-split=per_kernel" SKIP_UNITY_BUILD_INCLUSION ON)
+    COMPILE_OPTIONS -fsycl SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

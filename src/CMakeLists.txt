@@ -87,7 +87,8 @@ target_link_libraries(weir PRIVATE -Wl,--push-state,--as-needed hwy::hwy -Wl,--p
 set_source_files_properties(scan/cpu/vectors.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 weir_embed_files(weir weir_scan_opencl_source
-  scan/opencl/before.cl ../include/weir/detail/scan_runs.h scan/opencl/after.cl)
+  scan/opencl/dialect.cl ../include/weir/detail/scan_runs.h scan/opencl/vectors.cl
+  scan/opencl/kernels.cl)
 
 if(CUDAToolkit_NVCC_EXECUTABLE)
   weir_embed_cuda_kernels(weir weir_scan_fatbin scan/cuda/kernels.cu
@@ -104,7 +105,8 @@ if(WEIR_SYCL)
     backends/sycl/native.cpp
     backends/sycl/stream.cpp
     scan/sycl/engine.cpp)
-  target_link_options(weir INTERFACE -fsycl)
+  # Otherwise the first scan would compile the kernels of all the others too, for several seconds.
+  target_link_options(weir INTERFACE -fsycl -fsycl-device-code-split=per_kernel)
 else()
   target_sources(weir PRIVATE backends/sycl/absent.cpp scan/sycl/absent.cpp)
 endif()

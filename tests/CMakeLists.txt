@@ -68,6 +68,7 @@ if(CUDAToolkit_FOUND)
   target_compile_definitions(weir_device_tests PRIVATE WEIR_TESTS_CUDA)
   # The stand-in reads stack frames from the PTX.
   weir_embed_cuda_kernels(weir_device_tests test_kernels cuda/kernels.cu -Xfatbin=-compress=false)
+  set(WEIR_CUDA_ARCH compute_75) # the driver can compile these, which saves time here
   weir_embed_cuda_kernels(weir_device_tests own_scan_kernels scan/own_kernels.cu)
 else()
   set(driver_path LD_LIBRARY_PATH=reset:)

@@ -86,7 +86,7 @@ scan_times scan_race::time(const std::vector<scan_rival>& rivals) const {
       });
     }
   }
-  const std::vector<double> seconds = alternate(trials, count > detail::mib ? 5 : 11);
+  const std::vector<double> seconds = alternate(trials, count > detail::mib ? 3 : 11);
   for (std::size_t i = 0; i < seconds.size(); ++i) {
     (i % 2 == 0 ? times.call_by_call : times.back_to_back).push_back(seconds[i]);
   }

@@ -38,8 +38,10 @@ void run_scan_engine::enqueue(const scan_job& job, stream_state& on) const {
   }
   const std::size_t run_items = parts_of(job.count, most_runs() * step_items()) * step_items();
   const std::size_t before_the_last = (job.count - 1) / run_items * run_items;
-  launch(job, {most_runs(), before_the_last, run_items, reduce_mode, false}, on);
-  launch(job, {most_runs(), job.count, run_items, mode, job.has_initial}, on);
+  // PoCL 3.1 can abort when a kernel runs on several queues and its grid is wider than any before.
+  const std::size_t groups = lanes_ == 1 ? most_runs() : parts_of(job.count, run_items);
+  launch(job, {groups, before_the_last, run_items, reduce_mode, false}, on);
+  launch(job, {groups, job.count, run_items, mode, job.has_initial}, on);
 }
 
 }  // namespace weir::detail

@@ -23,7 +23,7 @@ class run_scan_engine : public scan_engine {
 
  protected:
   [[nodiscard]] unsigned lanes() const { return lanes_; }
-  /// `groups` is 1, or else always the same. Refuses memory that kernels cannot use.
+  /// On a CPU, `groups` is 1 or else always the same. Refuses memory that kernels cannot use.
   virtual void launch(const scan_job& job, const run_launch& pass, stream_state& on) const = 0;
 
  private:

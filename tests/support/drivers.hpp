@@ -5,6 +5,8 @@
 
 #include "standin/control.hpp"
 
+#define OPENCL(name) driver_function<decltype(name)>("libOpenCL.so.1", #name)
+
 namespace weir::test {
 
 /// Null if the library or the function is missing.

@@ -16,8 +16,6 @@
 #include "support/drivers.hpp"
 #include "support/sycl.hpp"
 
-#define OPENCL(name) driver_function<decltype(name)>("libOpenCL.so.1", #name)
-
 namespace weir::test {
 namespace {
 

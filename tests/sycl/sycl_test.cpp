@@ -3,6 +3,7 @@
 
 #include <weir/sycl_scan.hpp>
 
+#include "support/drivers.hpp"
 #include "support/fixtures.hpp"
 
 namespace weir::test {
@@ -58,7 +59,8 @@ TEST_F(sycl_backend, a_scan_on_a_queue_that_is_not_in_order_lies_between_the_pro
   const ::sycl::event opened = queue.ext_oneapi_submit_barrier();
   queue.fill(items, 1, count, opened);
   sum.inclusive(all, all, count, room, work);
-  const ::sycl::event copied = queue.copy(items, found.data(), count);
+  const ::sycl::event copied =
+      queue.submit([&](::sycl::handler& next) { next.copy(items, found.data(), count); });
   let_run(work);
   held.open();
   ::sycl::event::wait({copied});
@@ -80,10 +82,29 @@ TEST_F(sycl_backend, a_block_freed_on_such_a_queue_is_reused_only_after_its_earl
   queue.memset(sycl::pointer(first), 0xAA, mib, opened);
   first.reset();
   const buffer second = memory.allocate(mib, work);
-  queue.memset(sycl::pointer(second), 0xBB, mib);
+  queue.submit([&](::sycl::handler& next) { next.memset(sycl::pointer(second), 0xBB, mib); });
   let_run(work);
   go.set_value();
   EXPECT_TRUE(holds_only(work, second, 0xBB));
+}
+
+// The conformance suite holds streams with host tasks, which the runtime orders by itself.
+TEST_F(sycl_backend, a_wait_also_holds_for_work_that_the_driver_already_has) {
+  constexpr auto opencl = ::sycl::backend::opencl;
+  if (queue.get_backend() != opencl) GTEST_SKIP() << "only OpenCL has events that the host sets";
+  cl_event go = OPENCL(clCreateUserEvent)(::sycl::get_native<opencl>(queue.get_context()), nullptr);
+  const stream a = gpu.make_stream();
+  const stream b = gpu.make_stream();
+  const buffer data = pool(gpu).allocate(kib, b);
+  sycl::queue(a).memset(sycl::pointer(data), 1, kib,
+                        ::sycl::make_event<opencl>({go}, queue.get_context()));
+  b.wait(a.record());
+  b.fill(data, 2);
+  let_run(b);
+  EXPECT_FALSE(b.record().done());
+  OPENCL(clSetUserEventStatus)(go, CL_COMPLETE);
+  a.synchronize();
+  EXPECT_TRUE(holds_only(b, data, 2));
 }
 
 TEST_F(sycl_backend, a_command_that_fails_later_fails_the_next_wait_only) {

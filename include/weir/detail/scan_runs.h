@@ -23,17 +23,25 @@ WEIR_FUNCTION weir_prefix weir_then(weir_prefix before, item next) {
   return before;
 }
 
-/// For CPUs: one work-item. Of eight items, only the last is on the chain from step to step.
-WEIR_FUNCTION weir_prefix weir_walk_alone(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
-                                          weir_count count, weir_prefix carry, int mode) {
-  weir_count i = 0;
-  if (count == 0) return carry;
-  if (carry.known == 0) {
-    carry = weir_then(carry, in[i++]);
-    if (mode == weir_inclusive) out[0] = carry.value;
+WEIR_FUNCTION weir_prefix weir_walk_ones(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
+                                         weir_count count, weir_prefix carry, int mode) {
+  for (weir_count i = 0; i < count; ++i) {
+    const weir_prefix before = carry;
+    carry = weir_then(before, in[i]);
+    if (mode == weir_inclusive) out[i] = carry.value;
+    if (mode == weir_exclusive) out[i] = before.value;
   }
-  item running = carry.value;
-  for (; i + 8 <= count; i += 8) {
+  return carry;
+}
+
+/// Of each eight items, only their total is on the chain from step to step.
+#ifdef WEIR_VECTOR
+WEIR_FUNCTION item weir_walk_eights(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
+                                    weir_count eights, item running, int mode);
+#else
+WEIR_FUNCTION item weir_walk_eights(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
+                                    weir_count eights, item running, int mode) {
+  for (weir_count i = 0; i < 8 * eights; i += 8) {
     item own[8];
     own[0] = in[i];
 #pragma unroll
@@ -48,14 +56,21 @@ WEIR_FUNCTION weir_prefix weir_walk_alone(WEIR_GLOBAL const item* in, WEIR_GLOBA
     }
     running = combine(running, own[7]);
   }
-  for (; i < count; ++i) {
-    const item before = running;
-    running = combine(before, in[i]);
-    if (mode == weir_inclusive) out[i] = running;
-    if (mode == weir_exclusive) out[i] = before;
-  }
-  carry.value = running;
-  return carry;
+  return running;
+}
+#endif
+
+/// For CPUs: one work-item.
+WEIR_FUNCTION weir_prefix weir_walk_alone(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
+                                          weir_count count, weir_prefix carry, int mode) {
+  if (count == 0) return carry;
+  // One item would give a carry. Eight keep the rest aligned.
+  const weir_count head = carry.known != 0 ? 0 : (count < 8 ? count : 8);
+  const weir_count eights = (count - head) / 8;
+  const weir_count tail = head + 8 * eights;
+  carry = weir_walk_ones(in, out, head, carry, mode);
+  carry.value = weir_walk_eights(in + head, out + head, eights, carry.value, mode);
+  return weir_walk_ones(in + tail, out + tail, count - tail, carry, mode);
 }
 
 /// The lanes' results lie in rows of 16, with a gap that keeps the rows in different banks.
@@ -87,10 +102,11 @@ WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GL
     const unsigned valid = count - first < tile_items ? (unsigned)(count - first) : tile_items;
     for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
       const unsigned at = k * WEIR_LANES + lane;
-      tile[at] = in[first + (at < valid ? at : valid - 1)];
+      if (at < valid) tile[at] = in[first + at];
     }
     WEIR_BARRIER;
-    item sum = tile[own];
+    // Past the end, the first item stands in: it changes no result, and the operator accepts it.
+    item sum = tile[own < valid ? own : 0];
     for (unsigned k = 1; k < WEIR_LANE_ITEMS; ++k) {
       if (own + k < valid) sum = combine(sum, tile[own + k]);
     }
@@ -103,7 +119,7 @@ WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GL
     WEIR_BARRIER;
     if (mode != weir_reduce) {
       weir_prefix running = weir_then_lanes(carry, rows, lane);
-      for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
+      for (unsigned k = 0; k < WEIR_LANE_ITEMS && own + k < valid; ++k) {
         const weir_prefix before = running;
         running = weir_then(before, tile[own + k]);
         if (mode == weir_inclusive) tile[own + k] = running.value;

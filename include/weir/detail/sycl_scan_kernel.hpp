@@ -74,7 +74,8 @@ struct sycl_scan_kernels {
   item_layout item;
   ::sycl::kernel_id alone;
   ::sycl::kernel_id together;
-  std::function<void(::sycl::queue&, const sycl_scan_launch&, const void* initial, unsigned lanes)>
+  std::function<void(::sycl::handler&, const sycl_scan_launch&, const void* initial,
+                     unsigned lanes)>
       launch;
 };
 
@@ -82,15 +83,13 @@ template <class T, class Combine>
 sycl_scan_kernels sycl_kernels_for(Combine combine) {
   using alone = sycl_scan_kernel<T, Combine, true>;
   using together = sycl_scan_kernel<T, Combine, false>;
-  const auto launch = [combine](::sycl::queue& queue, const sycl_scan_launch& given,
+  const auto launch = [combine](::sycl::handler& command, const sycl_scan_launch& given,
                                 const void* initial, unsigned lanes) {
     const ::sycl::nd_range<1> grid(given.pass.groups * lanes, lanes);
     const T& first = *static_cast<const T*>(initial);
-    queue.submit([&](::sycl::handler& command) {
-      if (lanes == 1) return command.parallel_for(grid, alone{given, first, combine, {}});
-      const ::sycl::local_accessor<T> tile(run_local_items(sizeof(T), lanes), command);
-      command.parallel_for(grid, together{given, first, combine, tile});
-    });
+    if (lanes == 1) return command.parallel_for(grid, alone{given, first, combine, {}});
+    const ::sycl::local_accessor<T> tile(run_local_items(sizeof(T), lanes), command);
+    command.parallel_for(grid, together{given, first, combine, tile});
   };
   return {layout_of<T>, ::sycl::get_kernel_id<alone>(), ::sycl::get_kernel_id<together>(), launch};
 }

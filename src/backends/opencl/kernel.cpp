@@ -1,6 +1,6 @@
 #include "backends/opencl/kernel.hpp"
 
-#include "backends/opencl/memory.hpp"
+#include <weir/error.hpp>
 
 namespace weir::detail {
 
@@ -32,12 +32,6 @@ opencl_kernel::opencl_kernel(const opencl_program& program, const char* name) {
 
 std::size_t opencl_kernel::most_lanes(const opencl_device& owner) const {
   return owner.kernel_info<std::size_t>(kernel_.get(), CL_KERNEL_WORK_GROUP_SIZE);
-}
-
-void opencl_kernel::pass(cl_uint& index, const location& place) const {
-  const auto native = place.size != 0 ? opencl_buffer::native(place) : opencl::native_span{};
-  pass(index, native.buffer);
-  pass(index, cl_ulong{native.offset_bytes});
 }
 
 }  // namespace weir::detail

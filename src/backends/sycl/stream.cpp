@@ -37,7 +37,7 @@ void sycl_stream::keep_order() {
 }
 
 void sycl_stream::copy(void* to, const void* from, std::size_t bytes) {
-  command("a copy", [&](::sycl::queue& queue) { queue.memcpy(to, from, bytes); });
+  command("a copy", [&](::sycl::handler& next) { next.memcpy(to, from, bytes); });
 }
 
 void sycl_stream::upload(const location& to, const void* from) {
@@ -54,7 +54,7 @@ void sycl_stream::relocate(const location& to, const location& from) {
 
 void sycl_stream::fill(const location& to, std::uint8_t value) {
   void* const first = usm_address(to);
-  command("a fill", [&](::sycl::queue& queue) { queue.memset(first, value, to.size); });
+  command("a fill", [&](::sycl::handler& next) { next.memset(first, value, to.size); });
 }
 
 void sycl_stream::report_failure() {
@@ -85,8 +85,12 @@ void sycl_stream::host_waits_for(const sycl_fence& fence) {
   sycl_call("waiting for an event", [&] { fence->wait(); });
 }
 
+// A barrier with a list of events would block the host while one of them is behind a host task.
 void sycl_stream::enqueue_wait(const sycl_fence& fence) {
-  command("a wait", [&](::sycl::queue& queue) { queue.ext_oneapi_submit_barrier({*fence}); });
+  command("a wait", [&](::sycl::handler& next) {
+    next.depends_on(*fence);
+    next.ext_oneapi_barrier();
+  });
 }
 
 }  // namespace weir::detail

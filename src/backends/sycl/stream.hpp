@@ -21,12 +21,13 @@ class sycl_stream final : public fenced_stream<sycl_fence> {
   /// Exposes the queue.
   ::sycl::queue share();
 
-  /// `enqueue(queue)` submits one command, which is ordered as the stream's own are.
-  template <class Enqueue>
-  void command(const char* what, Enqueue enqueue) {
+  /// Submits `describe(handler)` in the stream's order. The queue's shortcuts will not do: in DPC++
+  /// 2025.3, `queue::memset` passes a barrier that waits for a host task.
+  template <class Describe>
+  void command(const char* what, Describe describe) {
     sycl_call(what, [&] {
       keep_order();
-      enqueue(*queue_);
+      queue_->submit(describe);
       note_command();
       keep_order();
     });

@@ -121,6 +121,7 @@ class vector_operator final : public host_operator {
     const std::size_t count = items.count;
     vector carry = hn::Set(tag(), running);
     std::size_t i = 0;
+#pragma GCC unroll 4
     for (; i + lanes <= count; i += lanes) {
       const vector scanned = scan_vector<Inclusive>(hn::LoadU(tag(), in + i), carry);
       Streams ? hn::Stream(scanned, tag(), out + i) : hn::StoreU(scanned, tag(), out + i);

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "backends/opencl/kernel.hpp"
+#include "backends/opencl/memory.hpp"
 #include "scan/builtin.hpp"
 #include "scan/runs.hpp"
 
@@ -9,6 +10,19 @@ extern const void* const weir_scan_opencl_source;
 
 namespace weir::detail {
 namespace {
+
+/// `weir_values` of kernels.cl. Drivers spend time on each argument, so these go as one.
+struct scan_values {
+  std::array<std::byte, largest_scan_item> initial;
+  cl_ulong in_offset;
+  cl_ulong out_offset;
+  cl_ulong partials_offset;
+  cl_ulong total_offset;
+  cl_ulong count;
+  cl_ulong run_items;
+  cl_int mode;
+  cl_int has_initial;
+};
 
 class opencl_scan final : public run_scan_engine {
  public:
@@ -19,10 +33,19 @@ class opencl_scan final : public run_scan_engine {
 
  private:
   void launch(const scan_job& job, const run_launch& pass, stream_state& on) const override {
+    const auto native = [](const location& place) {
+      return place.size != 0 ? opencl_buffer::native(place) : opencl::native_span{};
+    };
+    const opencl::native_span in = native(job.in);
+    const opencl::native_span out = native(job.out);
+    const opencl::native_span partials = native(job.workspace);
+    const opencl::native_span total = native(job.total);
+    const scan_values values{job.initial.bytes,     in.offset_bytes,    out.offset_bytes,
+                             partials.offset_bytes, total.offset_bytes, pass.count,
+                             pass.run_items,        pass.mode,          pass.has_initial ? 1 : 0};
     (pass.groups == 1 ? one_run_ : many_runs_)
-        .launch(static_cast<opencl_stream&>(on), pass.groups, lanes(), job.in, job.out,
-                job.workspace, job.total, cl_ulong{pass.count}, cl_ulong{pass.run_items},
-                cl_int{pass.mode}, cl_int{pass.has_initial ? 1 : 0}, job.initial);
+        .launch(static_cast<opencl_stream&>(on), pass.groups, lanes(), in.buffer, out.buffer,
+                partials.buffer, total.buffer, values);
   }
 
   opencl_kernel one_run_;
@@ -31,13 +54,16 @@ class opencl_scan final : public run_scan_engine {
 
 std::string opencl_source_of(builtin_scan which) {
   constexpr std::array types{"int", "uint", "long", "ulong", "float", "double"};
-  constexpr std::array results{"left + right", "right < left || right != right ? right : left",
-                               "right > left || right != right ? right : left"};
-  return std::string(which.type == number::f64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
-                                               : "") +
-         "typedef " + types.at(static_cast<std::size_t>(which.type)) +
-         " item;\nitem combine(item left, item right) { return " +
-         results.at(static_cast<std::size_t>(which.op)) + "; }";
+  constexpr std::array results{"((l) + (r))", "((r) < (l) || (r) != (r) ? (r) : (l))",
+                               "((r) > (l) || (r) != (r) ? (r) : (l))"};
+  const std::string type = types.at(static_cast<std::size_t>(which.type));
+  // What may be put before an item without changing the result.
+  const char* const pad = which.op == scan_op::sum ? "(WEIR_VECTOR)(-(item)0)" : "(v).s00000000";
+  return (type == "double" ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef "
+                           : "typedef ") +
+         type + " item;\n#define WEIR_VECTOR " + type + "8\n#define WEIR_PAD(v) " + pad +
+         "\n#define WEIR_COMBINE(l, r) " + results.at(static_cast<std::size_t>(which.op)) +
+         "\nitem combine(item left, item right) { return WEIR_COMBINE(left, right); }";
 }
 
 }  // namespace

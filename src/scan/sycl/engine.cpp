@@ -21,8 +21,8 @@ class sycl_scan final : public run_scan_engine {
   void launch(const scan_job& job, const run_launch& pass, stream_state& on) const override {
     const sycl_scan_launch given{usm_if_used(job.in), usm_if_used(job.out),
                                  usm_if_used(job.workspace), usm_if_used(job.total), pass};
-    static_cast<sycl_stream&>(on).command("a scan", [&](::sycl::queue& queue) {
-      kernels_.launch(queue, given, &job.initial, lanes());
+    static_cast<sycl_stream&>(on).command("a scan", [&](::sycl::handler& next) {
+      kernels_.launch(next, given, &job.initial, lanes());
     });
   }
 
