@@ -28,11 +28,11 @@ void for_each_index(const lane_index& size, lane_index& index, const Visit& visi
 }
 
 template <class T>
-T argument(const void* given, command& launch, bool& legal) {
+T argument(const void* given, command& launch, bool& legal, bool takes_null) {
   if constexpr (std::is_pointer_v<T>) {
     CUdeviceptr address = 0;
     std::memcpy(&address, given, sizeof(address));
-    if (address == 0) return nullptr;
+    if (address == 0 && takes_null) return nullptr;
     const auto found = resolve(address, 1);
     const bool hosts = found && found->where != residence::managed &&
                        reinterpret_cast<CUdeviceptr>(found->at) == address;
@@ -51,12 +51,13 @@ void run_lane_by_lane(const std::function<void()>& kernel) {
 using runner = void (*)(const std::function<void()>&);
 
 template <class... Parameters>
-twin twin_for(void (*kernel)(Parameters...), runner run) {
-  return [kernel, run](const launch_shape& shape, void** given) {
+twin twin_for(void (*kernel)(Parameters...), runner run, bool takes_null) {
+  return [=](const launch_shape& shape, void** given) {
     command launch;
     bool legal = true;
     const auto next = [&] { return *given++; };
-    const std::tuple<Parameters...> values{argument<Parameters>(next(), launch, legal)...};
+    const std::tuple<Parameters...> values{
+        argument<Parameters>(next(), launch, legal, takes_null)...};
     if (!legal) return launch;
     launch.run = [=] {
       gridDim = {shape.grid[0], shape.grid[1], shape.grid[2]};
@@ -69,11 +70,11 @@ twin twin_for(void (*kernel)(Parameters...), runner run) {
 
 }  // namespace
 
-// Lane by lane suits only kernels without barriers.
+// Lane by lane suits only kernels without barriers. weir's own take null for what they do not use.
 #define PLAIN(kernel) \
-  { #kernel, twin_for(kernel, run_lane_by_lane) }
+  { #kernel, twin_for(kernel, run_lane_by_lane, false) }
 #define FIBERS(kernel) \
-  { #kernel, twin_for(kernel, run_in_fibers) }
+  { #kernel, twin_for(kernel, run_in_fibers, true) }
 
 const std::map<std::string, twin>& twins() {
   // clang-format off

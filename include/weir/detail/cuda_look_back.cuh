@@ -2,8 +2,8 @@
 //
 // Each tile posts its own total, and later the total through itself. A block looks at the 256 tiles
 // before its own, starts from the nearest that is through, and adds the others from left to right.
-// That is the very sum that each of them computes, so the bits do not depend on where it starts, and
-// floats repeat.
+// That is the very sum that each of them computes, so the bits do not depend on where it starts,
+// and floats repeat.
 #pragma once
 
 #include <cstring>
@@ -44,8 +44,9 @@ struct cuda_scan_shared {
   unsigned tile;
 };
 
-/// The workspace, zeroed: a count of the tiles taken, and then the tiles' posts. Each word of a post
-/// lies beside a copy of its state in 64 bits, which are read and written whole, so it needs no fence.
+/// The workspace, zeroed: a count of the tiles taken, and then the tiles' posts. Each word of a
+/// post lies beside a copy of its state in 64 bits, which are read and written whole, so it needs
+/// no fence.
 template <class T, class Combine>
 class cuda_look_back {
  public:
