@@ -40,6 +40,7 @@ add_library(weir STATIC
   device/backend.cpp
   device/handles.cpp
   device/ledger.cpp
+  device/operands.cpp
   device/stacks.cpp
   device/stream_state.cpp
   memory/arena_offsets.cpp
@@ -62,6 +63,16 @@ add_library(weir STATIC
   memory/spill_moves.cpp
   memory/spill_state.cpp
   memory/workspace.cpp
+  poseidon/cpu/engine.cpp
+  poseidon/cpu/vectors.cpp
+  poseidon/cuda/engine.cpp
+  poseidon/field.cpp
+  poseidon/hasher.cpp
+  poseidon/opencl/engine.cpp
+  poseidon/permutation.cpp
+  poseidon/schedule.cpp
+  poseidon/steps.cpp
+  poseidon/trees.cpp
   scan/builtin.cpp
   scan/cpu/chunks.cpp
   scan/cpu/engine.cpp
@@ -82,19 +93,24 @@ target_include_directories(weir PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(weir SYSTEM PRIVATE ${WEIR_OPENCL_INCLUDE_DIR})
 target_link_libraries(weir PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
-# A program without scans does not load it.
+# A program without scans or Poseidon does not load it.
 target_link_libraries(weir PRIVATE -Wl,--push-state,--as-needed hwy::hwy -Wl,--pop-state)
-set_source_files_properties(scan/cpu/vectors.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(poseidon/cpu/vectors.cpp scan/cpu/vectors.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 
 weir_embed_files(weir weir_scan_opencl_source
   scan/opencl/dialect.cl ../include/weir/detail/scan_runs.h scan/opencl/vectors.cl
   scan/opencl/kernels.cl)
+weir_embed_files(weir weir_poseidon_opencl_source
+  poseidon/opencl/dialect.cl poseidon/arithmetic.h poseidon/opencl/kernels.cl)
 
 if(CUDAToolkit_NVCC_EXECUTABLE)
+  weir_embed_cuda_kernels(weir weir_poseidon_fatbin poseidon/cuda/kernels.cu
+    -I${CMAKE_CURRENT_SOURCE_DIR} -Xfatbin=-compress-all)
   weir_embed_cuda_kernels(weir weir_scan_fatbin scan/cuda/kernels.cu
     -I${CMAKE_CURRENT_SOURCE_DIR} -Xfatbin=-compress-all)
 else()
-  target_sources(weir PRIVATE scan/cuda/no_kernels.cpp)
+  target_sources(weir PRIVATE backends/cuda/no_kernels.cpp)
 endif()
 
 if(WEIR_SYCL)

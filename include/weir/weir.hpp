@@ -9,6 +9,7 @@
 #include <weir/kernel_manager.hpp>
 #include <weir/log.hpp>
 #include <weir/pool.hpp>
+#include <weir/poseidon.hpp>
 #include <weir/scan.hpp>
 #include <weir/scratchpad.hpp>
 #include <weir/span.hpp>

@@ -21,6 +21,11 @@ constexpr std::size_t round_up(std::size_t value, std::size_t power_of_two) {
   return round_down(value + power_of_two - 1, power_of_two);
 }
 
+/// The quotient, rounded up.
+constexpr std::size_t parts_of(std::size_t count, std::size_t each) {
+  return count / each + (count % each != 0 ? 1 : 0);
+}
+
 /// The difference, or 0 where it would be negative.
 constexpr std::size_t excess(std::size_t value, std::size_t over) {
   return value > over ? value - over : 0;

@@ -19,6 +19,11 @@ struct access {
     return *handle.state_;
   }
 
+  template <class Handle, class State>
+  static void replace_state(Handle& handle, State state) {
+    handle.state_ = std::move(state);
+  }
+
   template <class Program>
   static const device& owner(const Program& kernels) {
     return kernels.owner_;

@@ -6,6 +6,7 @@
 
 #include <weir/detail/scan_core.hpp>
 
+#include "core/sizes.hpp"
 #include "device/stream_state.hpp"
 
 namespace weir::detail {
@@ -18,10 +19,6 @@ inline constexpr std::size_t workspace_alignment = 64;
 struct alignas(largest_scan_item) any_item {
   std::array<std::byte, largest_scan_item> bytes{};
 };
-
-constexpr std::size_t parts_of(std::size_t count, std::size_t each) {
-  return count / each + (count % each != 0 ? 1 : 0);
-}
 
 /// A request that has been checked. Places that it does not use have a size of 0 and no base.
 struct scan_job {

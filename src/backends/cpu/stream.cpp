@@ -45,11 +45,6 @@ void cpu_stream::submit_locked(std::unique_ptr<task> work) {
   }
 }
 
-template <class Callable>
-void cpu_stream::launch_callable(Callable work) {
-  launch(std::make_unique<task_of<Callable>>(std::move(work)));
-}
-
 void cpu_stream::upload(const location& to, const void* from) {
   launch_callable([to = address(to), from, size = to.size] { std::memmove(to, from, size); });
 }

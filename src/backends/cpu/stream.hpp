@@ -17,6 +17,11 @@ class cpu_stream final : public stream_state {
 
   void launch(std::unique_ptr<task> work);
 
+  template <class Callable>
+  void launch_callable(Callable work) {
+    launch(std::make_unique<task_of<Callable>>(std::move(work)));
+  }
+
   /// Runs brief work on this thread, if the stream is known to have no other. Returns whether it
   /// did.
   template <class Work>
@@ -38,8 +43,6 @@ class cpu_stream final : public stream_state {
   void block_stream(stream_state& other, epoch sealed) override;
   void on_close() noexcept override;
 
-  template <class Callable>
-  void launch_callable(Callable work);
   void submit_locked(std::unique_ptr<task> work);
 
   std::shared_ptr<work_queue> queue_ = std::make_shared<work_queue>();

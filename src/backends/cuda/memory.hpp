@@ -33,6 +33,10 @@ inline cu::address cuda_address(const location& place) {
   return as_native<cuda_region>(*place.base, place.base->device(), "cuda").start() + place.offset;
 }
 
+inline cu::address cuda_address_or_null(const location& place) {
+  return place.size != 0 ? cuda_address(place) : 0;
+}
+
 // These give null if the driver has no memory, or no addresses.
 std::unique_ptr<region> allocate_cuda_segment(const std::shared_ptr<cuda_device>& device,
                                               memory kind, std::size_t bytes,

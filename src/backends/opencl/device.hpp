@@ -17,6 +17,9 @@ class opencl_device final : public device_state {
 
   [[nodiscard]] cl_context context() const { return context_.get(); }
   [[nodiscard]] cl_device_id id() const { return id_; }
+  [[nodiscard]] bool is_cpu() const {
+    return cl_info<cl_device_type>(cl().clGetDeviceInfo, id_, CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU;
+  }
 
   template <class Value>
   [[nodiscard]] Value kernel_info(cl_kernel kernel, cl_kernel_work_group_info property) const {

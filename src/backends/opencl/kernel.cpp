@@ -2,6 +2,8 @@
 
 #include <weir/error.hpp>
 
+#include "backends/opencl/memory.hpp"
+
 namespace weir::detail {
 
 opencl_program::opencl_program(const opencl_device& owner, const std::string& source,
@@ -32,6 +34,12 @@ opencl_kernel::opencl_kernel(const opencl_program& program, const char* name) {
 
 std::size_t opencl_kernel::most_lanes(const opencl_device& owner) const {
   return owner.kernel_info<std::size_t>(kernel_.get(), CL_KERNEL_WORK_GROUP_SIZE);
+}
+
+void opencl_kernel::pass(cl_uint& index, const location& place) const {
+  const opencl::native_span native = opencl_buffer::native(place);
+  pass(index, native.buffer);
+  pass(index, cl_ulong{native.offset_bytes});
 }
 
 }  // namespace weir::detail

@@ -27,6 +27,7 @@ class opencl_kernel {
 
   [[nodiscard]] std::size_t most_lanes(const opencl_device& owner) const;
 
+  /// A `location` is passed as a buffer, which is null if it is empty, and an offset in a `ulong`.
   template <class... Arguments>
   void launch(opencl_stream& on, std::size_t groups, std::size_t lanes,
               const Arguments&... arguments) const {
@@ -42,6 +43,8 @@ class opencl_kernel {
     // NOLINTNEXTLINE(bugprone-sizeof-expression): some arguments are handles
     cl_check(cl().clSetKernelArg(kernel_.get(), index++, sizeof(T), &value), "clSetKernelArg");
   }
+
+  void pass(cl_uint& index, const location& place) const;
 
   cl_ref<cl_kernel> kernel_;
   mutable std::mutex mutex_;  // a kernel holds its arguments

@@ -37,6 +37,7 @@ opencl_buffer::opencl_buffer(std::shared_ptr<device_state> device, cl_ref<cl_mem
     : region(std::move(device), nullptr), buffer_(std::move(buffer)), divided_(divided) {}
 
 opencl::native_span opencl_buffer::native(const location& place) {
+  if (place.base == nullptr) return {};
   region& base = *place.base;
   heap_region::refuse(base);
   if (typeid(base) == typeid(opencl_mapping)) {

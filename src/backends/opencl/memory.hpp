@@ -23,7 +23,7 @@ class opencl_buffer final : public region {
   /// With `divided` false, it is one block and is used as it is. It may be a sub-buffer then.
   opencl_buffer(std::shared_ptr<device_state> device, cl_ref<cl_mem> buffer, bool divided);
 
-  /// Throws `weir::invalid_argument` unless `place` is in OpenCL device memory.
+  /// Null without a base. Throws `weir::invalid_argument` for all but OpenCL device memory.
   static opencl::native_span native(const location& place);
 
   [[nodiscard]] std::uintptr_t address_space() const override {

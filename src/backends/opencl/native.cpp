@@ -45,8 +45,7 @@ cl_command_queue queue(const stream& on) {
 }
 
 native_span native(span memory) {
-  const detail::location place = access::locate(memory);
-  return place.base != nullptr ? detail::opencl_buffer::native(place) : native_span{};
+  return detail::opencl_buffer::native(access::locate(memory));
 }
 
 device adopt_context(cl_context context, cl_device_id id) {

@@ -6,6 +6,7 @@
 #include "backends/cpu/stream.hpp"
 #include "backends/sim/device.hpp"
 #include "core/sizes.hpp"
+#include "device/operands.hpp"
 #include "scan/cpu/chunks.hpp"
 #include "scan/cpu/vectors.hpp"
 #include "scan/sim/engine.hpp"
@@ -48,10 +49,6 @@ class scan_task final : public task {
   host_scan job_;
   std::shared_ptr<const host_operator> combine_;
 };
-
-std::byte* host_address(const location& place) {
-  return place.size != 0 ? place.base->host() + place.offset : nullptr;
-}
 
 class cpu_scan final : public scan_engine {
  public:

@@ -5,10 +5,8 @@
 #include <cstdint>
 #include <limits>
 
-// A vector here is one or two blocks of 16 bytes, known at compile time. AVX-512's own
-// instructions add little at that width, and SSSE3 without SSE4 is of no interest.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3 | HWY_AVX3 | HWY_AVX3_DL)
+#include "core/vector_targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "scan/cpu/vectors.cpp"
 #include <hwy/foreach_target.h>

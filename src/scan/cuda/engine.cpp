@@ -13,10 +13,6 @@ extern const void* const weir_scan_fatbin;
 namespace weir::detail {
 namespace {
 
-cu::address address_if_used(const location& place) {
-  return place.size != 0 ? cuda_address(place) : 0;
-}
-
 class cuda_scan final : public scan_engine {
  public:
   cuda_scan(std::shared_ptr<const cuda::program> kernels, item_layout item, const std::string& name)
@@ -30,10 +26,10 @@ class cuda_scan final : public scan_engine {
   }
 
   void enqueue(const scan_job& job, stream_state& on) const override {
-    cu::address in = address_if_used(job.in);
-    cu::address out = address_if_used(job.out);
-    cu::address workspace = address_if_used(job.workspace);
-    cu::address total = address_if_used(job.total);
+    cu::address in = cuda_address_or_null(job.in);
+    cu::address out = cuda_address_or_null(job.out);
+    cu::address workspace = cuda_address_or_null(job.workspace);
+    cu::address total = cuda_address_or_null(job.total);
     std::uint64_t count = job.count;
     auto item_bytes = static_cast<unsigned>(item().bytes);
     int mode = job.inclusive ? inclusive_mode : exclusive_mode;

@@ -33,13 +33,10 @@ class opencl_scan final : public run_scan_engine {
 
  private:
   void launch(const scan_job& job, const run_launch& pass, stream_state& on) const override {
-    const auto native = [](const location& place) {
-      return place.size != 0 ? opencl_buffer::native(place) : opencl::native_span{};
-    };
-    const opencl::native_span in = native(job.in);
-    const opencl::native_span out = native(job.out);
-    const opencl::native_span partials = native(job.workspace);
-    const opencl::native_span total = native(job.total);
+    const opencl::native_span in = opencl_buffer::native(job.in);
+    const opencl::native_span out = opencl_buffer::native(job.out);
+    const opencl::native_span partials = opencl_buffer::native(job.workspace);
+    const opencl::native_span total = opencl_buffer::native(job.total);
     const scan_values values{job.initial.bytes,     in.offset_bytes,    out.offset_bytes,
                              partials.offset_bytes, total.offset_bytes, pass.count,
                              pass.run_items,        pass.mode,          pass.has_initial ? 1 : 0};
@@ -73,16 +70,14 @@ scan_handle load_opencl_scan(const device& owner, item_layout item, std::string_
   const opencl_device& native = opencl_device_of(owner);
   // The type in the source may be a vector, which is aligned to its size.
   item.alignment = std::size_t{1} << std::countr_zero(item.bytes);
-  const auto property = [&]<class Value>(Value /*type*/, cl_device_info name) {
-    return cl_info<Value>(cl().clGetDeviceInfo, native.id(), name);
-  };
-  const bool alone = shape == kernel_shape::by_device &&
-                     property(cl_device_type(), CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU;
+  const bool alone = shape == kernel_shape::by_device && native.is_cpu();
   const std::string text =
       std::string(source) + "\n" + static_cast<const char*>(weir_scan_opencl_source);
 
   // What a kernel allows is known only once it is built, and may be less than the device does.
-  for (auto most = property(std::size_t(), CL_DEVICE_MAX_WORK_GROUP_SIZE);;) {
+  for (auto most =
+           cl_info<std::size_t>(cl().clGetDeviceInfo, native.id(), CL_DEVICE_MAX_WORK_GROUP_SIZE);
+       ;) {
     const unsigned lanes = alone ? 1 : lanes_for(item, most);
     const opencl_program program(
         native, text,

@@ -1,0 +1,58 @@
+#include <algorithm>
+#include <atomic>
+
+#include "backends/cpu/stream.hpp"
+#include "core/crew.hpp"
+#include "device/operands.hpp"
+#include "poseidon/cpu/vectors.hpp"
+#include "poseidon/engine.hpp"
+#include "poseidon/scalar.hpp"
+
+namespace weir::detail {
+namespace {
+
+unsigned* words_at(const location& place) {
+  return reinterpret_cast<unsigned*>(host_address(place));
+}
+
+class cpu_poseidon final : public poseidon_engine {
+ public:
+  using poseidon_engine::poseidon_engine;
+
+  void hash(const hash_job& job, stream_state& on) const override {
+    const host_hashes work{steps(job.arity).as<unsigned>().data(),
+                           words_at(job.in),
+                           words_at(job.out),
+                           job.arity,
+                           job.hash_stride,
+                           job.input_stride};
+    static_cast<cpu_stream&>(on).launch_callable(
+        [work, count = job.count, fault = words_at(job.fault), kept = steps_memory_] {
+          constexpr std::uint64_t share = 16;
+          std::atomic<std::uint64_t> taken{0};
+          run_with_helpers((count - 1) / share, [&] {
+            for (std::uint64_t first = 0; (first = taken.fetch_add(share)) < count;) {
+              if (work.run(first, std::min(first + share, count))) std::atomic_ref(*fault) = 1;
+            }
+          });
+        });
+  }
+
+  void add(const sum_job& job, stream_state& on) const override {
+    static_cast<cpu_stream&>(on).launch_callable(
+        [data = words_at(job.data), keys = words_at(job.keys), out = words_at(job.out),
+         fault = words_at(job.fault), count = job.count] {
+          for (std::uint64_t i = 0; i < count; ++i) {
+            if (poseidon_scalar::add_node(data, keys, out, i) != 0) *fault = 1;
+          }
+        });
+  }
+};
+
+}  // namespace
+
+poseidon_handle load_poseidon_on_cpu(const device& owner) {
+  return std::make_shared<cpu_poseidon>(owner);
+}
+
+}  // namespace weir::detail

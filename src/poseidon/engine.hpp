@@ -1,0 +1,63 @@
+// What each back end's Poseidon implements.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include <weir/detail/scan_shape.hpp>
+#include <weir/poseidon.hpp>
+
+#include "device/stream_state.hpp"
+
+namespace weir::detail {
+
+/// See `hash_nodes` in arithmetic.h. The count is not 0.
+struct hash_job {
+  location in;
+  location out;
+  location fault;
+  std::uint64_t count;
+  std::uint32_t arity;
+  std::uint64_t hash_stride;
+  std::uint64_t input_stride;
+};
+
+/// `keys` may be empty.
+struct sum_job {
+  location data;
+  location keys;
+  location out;
+  location fault;
+  std::uint64_t count;
+};
+
+class poseidon_engine {
+ public:
+  /// Uploads the steps.
+  explicit poseidon_engine(const device& owner);
+  poseidon_engine(const poseidon_engine&) = delete;
+  poseidon_engine& operator=(const poseidon_engine&) = delete;
+  virtual ~poseidon_engine() = default;
+
+  [[nodiscard]] const device& owner() const { return owner_; }
+  [[nodiscard]] span steps(std::size_t arity) const;
+
+  virtual void hash(const hash_job& job, stream_state& on) const = 0;
+  virtual void add(const sum_job& job, stream_state& on) const = 0;
+
+ protected:
+  std::shared_ptr<region> steps_memory_;
+
+ private:
+  device owner_;
+  std::array<span, 3> steps_;
+};
+
+using poseidon_handle = std::shared_ptr<const poseidon_engine>;
+
+poseidon_handle load_poseidon_on_cpu(const device& owner);
+poseidon_handle load_poseidon_on_opencl(const device& owner, kernel_shape shape);
+poseidon_handle load_poseidon_on_cuda(const device& owner);
+
+}  // namespace weir::detail

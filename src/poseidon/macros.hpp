@@ -1,0 +1,14 @@
+// The macros of arithmetic.h, for C++ and CUDA.
+#pragma once
+
+#define WEIR_POSEIDON_PRAGMA(text) _Pragma(#text)
+#if defined(__CUDACC__)
+#define WEIR_FUNCTION __device__ __forceinline__
+#define WEIR_UNROLL WEIR_POSEIDON_PRAGMA(unroll)
+#define WEIR_NO_UNROLL WEIR_POSEIDON_PRAGMA(unroll 1)
+#else
+#define WEIR_FUNCTION [[gnu::always_inline]] inline
+#define WEIR_UNROLL WEIR_POSEIDON_PRAGMA(GCC unroll 18)
+#define WEIR_NO_UNROLL WEIR_POSEIDON_PRAGMA(GCC unroll 1)
+#endif
+#define WEIR_GLOBAL
