@@ -7,5 +7,6 @@ namespace weir::cli {
 
 void add_devices(CLI::App& app);
 void add_replay(CLI::App& app);
+void add_tree(CLI::App& app);
 
 }  // namespace weir::cli

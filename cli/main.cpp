@@ -25,6 +25,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(1);
   weir::cli::add_devices(app);
   weir::cli::add_replay(app);
+  weir::cli::add_tree(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {

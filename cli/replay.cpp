@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <fstream>
@@ -9,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "commands.hpp"
+#include "progress.hpp"
 #include "replay_report.hpp"
 #include "text.hpp"
 
@@ -23,23 +22,6 @@ struct arguments {
   bool spill = false;
   bool verify = false;
   bool json = false;
-};
-
-/// A line on the terminal that counts up, and is wiped in the end.
-class progress_line {
- public:
-  ~progress_line() {
-    if (percent_ >= 0) std::fputs("\r\033[K", stderr);
-  }
-
-  void show(double share) {
-    const auto percent = static_cast<int>(share * 100);
-    if (std::exchange(percent_, percent) != percent)
-      fmt::print(stderr, "\rverifying: {}%", percent);
-  }
-
- private:
-  int percent_ = -1;
 };
 
 detail::trace read(const std::string& file) {
@@ -81,8 +63,8 @@ void write_placements(const std::string& file, const replay_report& report) {
 
 detail::replay_result replay_with_progress(const detail::trace& recorded, const device& on,
                                            detail::replay_options options) {
-  progress_line line;
-  if (isatty(STDERR_FILENO) != 0) options.progress = [&](double share) { line.show(share); };
+  progress_bar bar("verifying");
+  options.progress = [&](double share) { bar.show(share); };
   return detail::replay(recorded, on, options);
 }
 
@@ -111,7 +93,9 @@ void add_replay(CLI::App& app) {
                    "A PyTorch snapshot or profile, an RMM log or a static problem; may be gzipped")
       ->required()
       ->type_name("FILE");
-  command->add_option("--device", given->device, "cpu (the default), sim, cuda[:N] or opencl[:N]")
+  command
+      ->add_option("--device", given->device,
+                   "cpu (the default), sim, cuda[:N], opencl[:N] or sycl[:N]")
       ->type_name("NAME");
   command->add_option("--budget", given->budget, "The most that the pool may hold, such as 8GiB")
       ->type_name("SIZE");

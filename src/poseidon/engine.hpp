@@ -43,10 +43,14 @@ class poseidon_engine {
   [[nodiscard]] const device& owner() const { return owner_; }
   [[nodiscard]] span steps(std::size_t arity) const;
 
+  /// Hashes in one call that keep the device busy: a power of two.
+  [[nodiscard]] virtual std::size_t ample_batch() const { return std::size_t{1} << 18; }
   virtual void hash(const hash_job& job, stream_state& on) const = 0;
   virtual void add(const sum_job& job, stream_state& on) const = 0;
 
  protected:
+  static constexpr std::size_t ample_batch_on_cpus = std::size_t{1} << 14;
+
   std::shared_ptr<region> steps_memory_;
 
  private:

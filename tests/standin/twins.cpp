@@ -11,6 +11,7 @@
 #include "cuda/kernels.cu"
 #include "image_pipeline/filters.cu"
 #include "neighbour_list/cells.cu"
+#include "poseidon/cuda/kernels.cu"
 #include "renderer/shade.cu"
 #include "scan/cuda/kernels.cu"
 #include "scan/own_kernels.cu"
@@ -77,11 +78,15 @@ twin twin_for(void (*kernel)(Parameters...), runner run, bool takes_null) {
   { #kernel, twin_for(kernel, run_in_fibers, true) }
 
 const std::map<std::string, twin>& twins() {
+  using detail::poseidon_scalar::weir_poseidon_add;
+  using detail::poseidon_scalar::weir_poseidon_hash;
   // clang-format off
   static const auto* const all = new std::map<std::string, twin>{
       PLAIN(add_up), PLAIN(deep), PLAIN(shallow), PLAIN(shade),
       PLAIN(filter_rows), PLAIN(filter_columns), PLAIN(laplace_columns),
       PLAIN(count_particles), PLAIN(scatter_particles),
+      {"weir_poseidon_hash", twin_for(weir_poseidon_hash, run_lane_by_lane, false)},
+      {"weir_poseidon_add", twin_for(weir_poseidon_add, run_lane_by_lane, true)},
       FIBERS(weir_sum_u32), FIBERS(weir_sum_u64),
       FIBERS(weir_sum_f32), FIBERS(weir_sum_f64),
       FIBERS(weir_minimum_i32), FIBERS(weir_minimum_u32), FIBERS(weir_minimum_i64),

@@ -19,6 +19,8 @@ class cpu_poseidon final : public poseidon_engine {
  public:
   using poseidon_engine::poseidon_engine;
 
+  [[nodiscard]] std::size_t ample_batch() const override { return ample_batch_on_cpus; }
+
   void hash(const hash_job& job, stream_state& on) const override {
     const host_hashes work{steps(job.arity).as<unsigned>().data(),
                            words_at(job.in),

@@ -20,6 +20,10 @@ class opencl_poseidon final : public poseidon_engine {
         lanes_(for_cpus ? 1
                         : std::min<std::size_t>(64, hash_.most_lanes(opencl_device_of(owner)))) {}
 
+  [[nodiscard]] std::size_t ample_batch() const override {
+    return lanes_ == 1 ? ample_batch_on_cpus : poseidon_engine::ample_batch();
+  }
+
   void hash(const hash_job& job, stream_state& on) const override {
     hash_.launch(static_cast<opencl_stream&>(on), groups_for(job.count), lanes_,
                  access::locate(steps(job.arity)), job.in, job.out, job.fault, job.count, job.arity,

@@ -1,0 +1,117 @@
+#include "sector/file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+namespace {
+
+std::string cannot(const char* verb, const path& where, int code = errno) {
+  return fmt::format("cannot {} {}: {}", verb, where.string(),
+                     std::generic_category().message(code));
+}
+
+}  // namespace
+
+// Without O_NONBLOCK, a named pipe would hang the call. It means nothing to a file.
+file::file(path where, int flags)
+    : where_(std::move(where)),
+      descriptor_(::open(where_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
+  if (descriptor_ >= 0) return;
+  if ((flags & O_CREAT) != 0) throw error(cannot("create", where_));
+  throw invalid_argument(cannot("open", where_));
+}
+
+file::file(file&& other) noexcept
+    : where_(std::move(other.where_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+file::~file() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+file file::of_size(const path& where, int flags, std::size_t bytes) {
+  file opened(where, flags);
+  if (!is_regular_file(where)) throw invalid_argument(where.string() + " is not a file");
+  if (const std::size_t found = file_size(where); found != bytes) {
+    throw invalid_argument(
+        fmt::format("{} has {} bytes, but the sector has {}", where.string(), found, bytes));
+  }
+  return opened;
+}
+
+void file::read_bytes(std::span<std::byte> to, std::size_t offset) const {
+  for (std::size_t done = 0; done != to.size();) {
+    const ssize_t got =
+        pread(descriptor_, &to[done], to.size() - done, static_cast<off_t>(offset + done));
+    if (got == 0) throw error(where_.string() + " has become shorter while it was being read");
+    if (got < 0 && errno != EINTR) throw error(cannot("read", where_));
+    if (got > 0) done += static_cast<std::size_t>(got);
+  }
+}
+
+void file::write_bytes(std::span<const std::byte> from, std::size_t offset) const {
+  for (std::size_t done = 0; done != from.size();) {
+    const ssize_t put =
+        pwrite(descriptor_, &from[done], from.size() - done, static_cast<off_t>(offset + done));
+    if (put < 0 && errno != EINTR) throw error(cannot("write", where_));
+    if (put > 0) done += static_cast<std::size_t>(put);
+  }
+}
+
+void file::reserve(std::size_t bytes) const {
+  if (const int code = posix_fallocate(descriptor_, 0, static_cast<off_t>(bytes)); code != 0) {
+    throw error(cannot("make room for", where_, code));
+  }
+}
+
+void file::sync() const {
+  if (fsync(descriptor_) != 0) throw error(cannot("sync", where_));
+}
+
+// Some network file systems cannot lock a folder at all.
+bool file::try_lock() const {
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+draft_file::draft_file(const path& published_as, std::size_t bytes)
+    : file(published_as.string() + ".partial", O_RDWR | O_CREAT | O_TRUNC),
+      published_as_(published_as) {
+  try {
+    reserve(bytes);
+  } catch (const error&) {
+    unlink(where().c_str());
+    throw;
+  }
+}
+
+draft_file::~draft_file() {
+  if (!published_as_.empty()) unlink(where().c_str());
+}
+
+void draft_file::publish() {
+  sync();
+  if (std::rename(where().c_str(), published_as_.c_str()) != 0) {
+    throw error(cannot("replace", published_as_));
+  }
+  sync_folder_of(std::exchange(published_as_, {}));
+}
+
+void remove_file(const path& where) {
+  if (unlink(where.c_str()) != 0 && errno != ENOENT) throw error(cannot("remove", where));
+  sync_folder_of(where);
+}
+
+void sync_folder_of(const path& where) {
+  file(absolute(where).parent_path(), O_RDONLY | O_DIRECTORY).sync();
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,69 @@
+// Files that several threads read and write at offsets. A failure throws `weir::error` with the
+// path.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+namespace weir::detail {
+
+using std::filesystem::path;
+
+class file {
+ public:
+  /// With the flags of `open`. One that cannot be opened without being made is bad input, and
+  /// throws `weir::invalid_argument`.
+  file(path where, int flags);
+  file(file&& other) noexcept;
+  file& operator=(file&&) = delete;
+  ~file();
+
+  /// Throws `weir::invalid_argument` unless it is a file of that many bytes.
+  static file of_size(const path& where, int flags, std::size_t bytes);
+
+  [[nodiscard]] const path& where() const { return where_; }
+
+  /// `first` counts in objects of that type.
+  template <class T, std::size_t Extent>
+  void read(std::span<T, Extent> to, std::size_t first) const {
+    read_bytes(std::as_writable_bytes(to), first * sizeof(T));
+  }
+
+  template <class T, std::size_t Extent>
+  void write(std::span<T, Extent> from, std::size_t first) const {
+    write_bytes(std::as_bytes(from), first * sizeof(T));
+  }
+
+  /// Takes the room on the disk now, so that a full disk shows before the work. New bytes are 0.
+  void reserve(std::size_t bytes) const;
+  void sync() const;
+  /// False if another process has it locked. The lock ends with this object.
+  [[nodiscard]] bool try_lock() const;
+
+ private:
+  void read_bytes(std::span<std::byte> to, std::size_t offset) const;
+  void write_bytes(std::span<const std::byte> from, std::size_t offset) const;
+
+  path where_;
+  int descriptor_;
+};
+
+/// Has another name until it is published, and is removed if it never is.
+class draft_file : public file {
+ public:
+  draft_file(const path& published_as, std::size_t bytes);
+  ~draft_file();
+
+  /// Once this returns, the contents and the name are on the disk.
+  void publish();
+
+ private:
+  path published_as_;
+};
+
+/// Also on the disk, once this returns. It need not exist.
+void remove_file(const path& where);
+void sync_folder_of(const path& where);
+
+}  // namespace weir::detail

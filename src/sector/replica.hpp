@@ -1,0 +1,43 @@
+// Where the data comes from and the replica goes, such that it is encoded exactly once.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "sector/journal.hpp"
+
+namespace weir::detail {
+
+class replica_store {
+ public:
+  /// Opens the files and finds out what state the replica is in. It writes nothing.
+  replica_store(const sector_layout& layout, path cache, const path& replica,
+                const std::optional<path>& data);
+
+  /// Whether the replica's file will be overwritten where it is.
+  [[nodiscard]] bool encodes_in_place() const { return mode_ == mode::in_place; }
+  [[nodiscard]] const file& source() const { return source_; }
+  /// What will be the replica, after `prepare`.
+  [[nodiscard]] const file& encoded() const { return draft_ ? *draft_ : source_; }
+
+  void prepare();
+  /// Turns nodes of `source`, from `first` on, into the data.
+  void restore(std::span<node> held, std::span<const node> keys, std::size_t first) const;
+  void write(std::span<const node> sums, std::span<const node> data, std::size_t first) const;
+  void publish();
+
+ private:
+  enum class mode { from_data, in_place, already_encoded };
+
+  [[nodiscard]] bool matches_its_tree() const;
+
+  const sector_layout& layout_;
+  path cache_;
+  path replica_;
+  mode mode_;
+  file source_;
+  std::optional<draft_file> draft_;
+  std::optional<encoding_journal> journal_;
+};
+
+}  // namespace weir::detail
