@@ -25,6 +25,10 @@ add_executable(weir_bench
   main.cpp
   opencl.cpp
   pipeline.cpp
+  poseidon/baseline_builder.cpp
+  poseidon/baseline_field.cpp
+  poseidon/baseline_table.cpp
+  poseidon/section.cpp
   reading.cpp
   scan/cpu.cpp
   scan/opencl.cpp
@@ -37,9 +41,10 @@ add_executable(weir_bench
   vma.cpp
   workloads.cpp
   ../tests/support/heap_count.cpp)
+weir_embed_files(weir_bench baseline_source poseidon/baseline.cl poseidon/baseline_hash.h)
 target_compile_definitions(weir_bench PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_include_directories(weir_bench SYSTEM PRIVATE ${WEIR_VMA_INCLUDE_DIR})
-target_link_libraries(weir_bench PRIVATE image_filters weir_trace Boost::headers OpenCL::OpenCL TBB::tbb)
+target_link_libraries(weir_bench PRIVATE image_filters weir_sector weir_trace Boost::headers OpenCL::OpenCL TBB::tbb)
 
 set(WEIR_RMM_DIR "" CACHE PATH "Where pip has put librmm-cu13 and rapids-logger")
 if(NOT CUDAToolkit_FOUND OR NOT EXISTS ${WEIR_RMM_DIR}/librmm)

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "scan/race.hpp"
+#include "scoreboard.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -30,9 +31,14 @@ constexpr std::array sections{
     section{"spill", measure_spill},
     section{"scratch", measure_scratch},
     section{"pipeline", measure_pipeline},
-    section{"scan_cpu", [](const real_traces&) { measure_scans_on("cpu", race_on_cpu); }},
-    section{"scan_opencl", [](const real_traces&) { measure_scans_on("opencl", race_on_opencl); }},
-    section{"scan_cuda", [](const real_traces&) { measure_scans_on("cuda", race_on_cuda); }},
+    section{"scan_cpu",
+            [](const real_traces&) { measure_on("cpu", "Inclusive sums", race_on_cpu); }},
+    section{"scan_opencl",
+            [](const real_traces&) { measure_on("opencl", "Inclusive sums", race_on_opencl); }},
+    section{"scan_cuda",
+            [](const real_traces&) { measure_on("cuda", "Inclusive sums", race_on_cuda); }},
+    section{"poseidon", measure_poseidon},
+    section{"sector_memory", measure_sector_memory},
     section{"cuda", measure_cuda}};
 
 bool is_section(std::string_view name) {

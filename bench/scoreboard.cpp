@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <optional>
 
 #include <fmt/core.h>
+
+#include <weir/error.hpp>
 
 namespace weir::bench {
 namespace {
@@ -58,6 +61,18 @@ void print_at_least(std::string_view what, double figure, double target, std::st
 
 void print_skipped(std::string_view reason) {
   fmt::print("  skipped: {}\n", reason);
+}
+
+void measure_on(const char* name, std::string_view what, void (*measure)(const device&)) {
+  print_heading(fmt::format("{} on {}", what, name));
+  std::optional<device> on;
+  try {
+    on = open(name);
+  } catch (const error& missing) {
+    return print_skipped(missing.what());
+  }
+  fmt::print("  on {}\n", on->info().description);
+  measure(*on);
 }
 
 }  // namespace weir::bench

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <weir/device.hpp>
+
 namespace weir::bench {
 
 double median(std::vector<double> values);
@@ -34,5 +36,8 @@ void print_at_most(std::string_view what, double figure, double target,
 void print_at_least(std::string_view what, double figure, double target,
                     std::string_view detail = "");
 void print_skipped(std::string_view reason);
+
+/// Prints a heading, and then calls `measure` or says why the device is skipped.
+void measure_on(const char* name, std::string_view what, void (*measure)(const device&));
 
 }  // namespace weir::bench

@@ -43,6 +43,8 @@ void measure_opencl(const real_traces& traces);
 void measure_spill(const real_traces& traces);
 void measure_scratch(const real_traces& traces);
 void measure_pipeline(const real_traces& traces);
+void measure_poseidon(const real_traces& traces);
+void measure_sector_memory(const real_traces& traces);
 void measure_cuda(const real_traces& traces);
 void measure_reading(const real_traces& traces);
 

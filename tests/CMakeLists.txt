@@ -1,12 +1,17 @@
 find_package(GTest REQUIRED)
 find_package(hwy REQUIRED)
 find_package(OpenCL REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(Boost REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 set(WEIR_TRACES ${PROJECT_SOURCE_DIR}/../shared/traces CACHE PATH
     "Real traces with an INDEX.csv; their tests are skipped if it is missing")
+
+set(WEIR_POSEIDON_DATA ${PROJECT_SOURCE_DIR}/../shared/poseidon CACHE PATH
+    "vectors.json and a real sector; their tests are skipped if it is missing")
 
 # The library under test is optimised. The tests themselves only need to compile quickly.
 add_compile_options(-O0 -Wall -Wextra)
@@ -110,11 +115,30 @@ target_compile_definitions(weir_tests PRIVATE
   WEIR_EXIT_PROGRAM="$<TARGET_FILE:weir_exit_program>")
 add_dependencies(weir_tests weir_cli weir_exit_program)
 
+add_executable(weir_poseidon_tests
+  poseidon/arithmetic_test.cpp
+  poseidon/command_test.cpp
+  poseidon/disk.cpp
+  poseidon/fixture.cpp
+  poseidon/hash_test.cpp
+  poseidon/recovery_test.cpp
+  poseidon/sector_test.cpp
+  support/files.cpp)
+set_target_properties(weir_poseidon_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+target_link_libraries(weir_poseidon_tests PRIVATE weir_test_support weir_sector weir_trace
+  Boost::headers hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB)
+target_compile_definitions(weir_poseidon_tests PRIVATE
+  WEIR_POSEIDON_DATA="${WEIR_POSEIDON_DATA}" WEIR_COMMAND="$<TARGET_FILE:weir_cli>")
+# poseidon/disk.cpp makes these fail.
+target_link_options(weir_poseidon_tests PRIVATE
+  LINKER:--wrap=pwrite,--wrap=fsync,--wrap=posix_fallocate,--wrap=rename,--wrap=unlink)
+add_dependencies(weir_poseidon_tests weir_cli)
+
 add_executable(weir_exit_program memory/exit_program.cpp)
 target_link_libraries(weir_exit_program PRIVATE weir_trace)
 
 set(suppressions ${CMAKE_CURRENT_SOURCE_DIR}/support/driver_leaks.txt)
-foreach(tests weir_tests weir_device_tests)
+foreach(tests weir_tests weir_device_tests weir_poseidon_tests)
   gtest_discover_tests(${tests} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES
     ENVIRONMENT LSAN_OPTIONS=suppressions=${suppressions}:print_suppressions=0
     ENVIRONMENT_MODIFICATION ${driver_path})

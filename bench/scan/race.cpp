@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 
 #include <fmt/core.h>
 
@@ -100,18 +99,6 @@ void scan_race::print_lead(const scan_times& times, std::size_t over, double tar
   };
   print("call by call", times.call_by_call);
   print("back to back", times.back_to_back);
-}
-
-void measure_scans_on(const char* name, void (*measure)(const device&)) {
-  print_heading(fmt::format("Inclusive sums on {}", name));
-  std::optional<device> on;
-  try {
-    on = open(name);
-  } catch (const error& missing) {
-    return print_skipped(missing.what());
-  }
-  fmt::print("  on {}\n", on->info().description);
-  measure(*on);
 }
 
 }  // namespace weir::bench

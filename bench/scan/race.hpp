@@ -69,9 +69,6 @@ void for_each_race(const device& on, Measure measure) {
   for (const std::size_t count : scan_counts) measure(scan_race(on, count, true), float());
 }
 
-/// Prints the heading, or why the device is skipped, and else calls `measure`.
-void measure_scans_on(const char* name, void (*measure)(const device&));
-
 void race_on_cpu(const device& on);
 void race_on_opencl(const device& on);
 void race_on_cuda(const device& on);

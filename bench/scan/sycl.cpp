@@ -7,6 +7,7 @@
 
 #include <weir/sycl.hpp>
 
+#include "../scoreboard.hpp"
 #include "race.hpp"
 
 namespace weir::bench {
@@ -31,7 +32,7 @@ void race_on_sycl(const device& on) {
 }  // namespace weir::bench
 
 int main() try {
-  weir::bench::measure_scans_on("sycl", weir::bench::race_on_sycl);
+  weir::bench::measure_on("sycl", "Inclusive sums", weir::bench::race_on_sycl);
   return 0;
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "weir_bench_sycl: %s\n", failure.what());

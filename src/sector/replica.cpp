@@ -8,7 +8,6 @@
 #include <weir/error.hpp>
 
 #include "poseidon/field.hpp"
-#include "sector/audit.hpp"
 
 namespace weir::detail {
 namespace {
@@ -36,21 +35,35 @@ replica_store::replica_store(const sector_layout& layout, path cache, const path
   }
 }
 
+std::optional<file> replica_store::earlier_tree(std::size_t base_tree) const {
+  const path where = cache_ / layout_.tree_name(tree_kind::replica, base_tree);
+  const std::size_t nodes = layout_.row_start(tree_kind::replica, layout_.height + 1);
+  std::error_code missing;
+  if (file_size(where, missing) != nodes * sizeof(node)) return std::nullopt;
+  return file(where, O_RDONLY);
+}
+
 // Without a journal a replica is encoded wholly or not at all, so a few of its nodes tell which.
 bool replica_store::matches_its_tree() const {
-  constexpr tree_kind kind = tree_kind::replica;
-  const std::size_t row = layout_.first_stored_row(kind);
+  const std::size_t row = layout_.first_stored_row(tree_kind::replica);
   for (std::size_t tree = 0; tree < layout_.base_trees; ++tree) {
-    const path where = cache_ / layout_.tree_name(kind, tree);
-    std::error_code missing;
-    if (file_size(where, missing) != layout_.row_start(kind, layout_.height + 1) * sizeof(node)) {
-      continue;
-    }
-    const file rows(where, O_RDONLY);
-    const stored_tree stored{layout_, kind, tree, rows, source_};
+    const std::optional<file> rows = earlier_tree(tree);
+    if (!rows) continue;
+    const stored_tree stored{layout_, tree_kind::replica, tree, *rows, source_};
     if (stored.holds_at(row, 0) || stored.holds_at(row, layout_.row_length(row) - 1)) return true;
   }
   return false;
+}
+
+void replica_store::check_unchanged(const stored_tree& made) const {
+  if (mode_ != mode::already_encoded) return;
+  const std::optional<file> rows = earlier_tree(made.base_tree);
+  if (!rows ||
+      stored_tree{layout_, made.kind, made.base_tree, *rows, source_}.root() == made.root()) {
+    return;
+  }
+  throw invalid_argument(replica_.string() + " is sealed, but part of it no longer matches " +
+                         rows->where().string() + "; nothing was changed");
 }
 
 void replica_store::prepare() {
@@ -80,7 +93,8 @@ void replica_store::write(std::span<const node> sums, std::span<const node> data
 }
 
 void replica_store::publish() {
-  draft_ ? draft_->publish() : source_.sync();
+  remove_file(cache_ / encoding_journal::name);
+  if (draft_) draft_->publish();
 }
 
 }  // namespace weir::detail

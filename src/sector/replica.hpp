@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "sector/audit.hpp"
 #include "sector/journal.hpp"
 
 namespace weir::detail {
@@ -24,11 +25,16 @@ class replica_store {
   /// Turns nodes of `source`, from `first` on, into the data.
   void restore(std::span<node> held, std::span<const node> keys, std::size_t first) const;
   void write(std::span<const node> sums, std::span<const node> data, std::size_t first) const;
+  /// Throws `weir::invalid_argument` if the replica was sealed before, with another root than this.
+  void check_unchanged(const stored_tree& made) const;
+  /// Call when the replica is synced and tree-r-last has its name, which then shows it to be
+  /// encoded.
   void publish();
 
  private:
   enum class mode { from_data, in_place, already_encoded };
 
+  [[nodiscard]] std::optional<file> earlier_tree(std::size_t base_tree) const;
   [[nodiscard]] bool matches_its_tree() const;
 
   const sector_layout& layout_;

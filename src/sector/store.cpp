@@ -66,15 +66,15 @@ stored_tree sector_store::tree(tree_kind kind, std::size_t base_tree) const {
           replica_.encoded()};
 }
 
-// The journal may go once tree-r-last has its name, since that then shows the replica to be
-// encoded.
 void sector_store::publish(const node& comm_c, const node& comm_r_last) {
+  for (std::size_t i = 0; i < layout_.base_trees; ++i) {
+    replica_.check_unchanged(tree(tree_kind::replica, i));
+  }
   for (const draft_file& each : trees_) each.sync();
   replica_.encoded().sync();
   remove_file(cache_ / "p_aux");
-  replica_.publish();
   for (draft_file& each : trees_) each.publish();
-  remove_file(cache_ / encoding_journal::name);
+  replica_.publish();
   const std::string record = layout_.t_aux(cache_.string());
   publish_small(cache_ / "t_aux", std::span(record));
   const std::array roots{comm_c, comm_r_last};

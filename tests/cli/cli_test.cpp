@@ -1,49 +1,12 @@
-// Runs the built programs as a user would.
-
-#include <sys/wait.h>
-
-#include <cstdlib>
-
-#include <nlohmann/json.hpp>
-
-#include "support/files.hpp"
-#include "support/fixtures.hpp"
+#include "support/command.hpp"
 
 namespace weir::test {
 namespace {
 
 using testing::Not;
 
-struct outcome {
-  int status;
-  std::string out;
-  std::string err;
-
-  [[nodiscard]] nlohmann::json json() const { return nlohmann::json::parse(out); }
-};
-
-outcome shell(const std::string& command) {
-  const temporary_file out;
-  const temporary_file err;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  const int status = std::system((command + " >" + out.path() + " 2>" + err.path()).c_str());
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(out.path()),
-          read_file(err.path())};
-}
-
-outcome weir(const std::string& arguments) {
-  return shell("'" WEIR_COMMAND "' " + arguments);
-}
-
 outcome replay(std::string_view trace, const std::string& arguments = "") {
   return weir("replay " + temporary_file(trace).path() + " " + arguments);
-}
-
-void expect_one_line(const outcome& got, int status, const std::string& cause) {
-  EXPECT_EQ(got.status, status);
-  EXPECT_EQ(got.out, "");
-  EXPECT_THAT(got.err, HasSubstr(cause));
-  EXPECT_EQ(got.err.find('\n'), got.err.size() - 1) << got.err;
 }
 
 TEST(command, devices_lists_what_is_there_and_why_the_rest_is_not) {

@@ -1,0 +1,97 @@
+#include "support/command.hpp"
+#include "poseidon/fixture.hpp"
+
+namespace weir::test {
+namespace {
+
+class tree_command : public testing::Test {
+ protected:
+  [[nodiscard]] outcome in_folder(const std::string& command) const {
+    return shell("(cd '" + sector_.folder.string() + "' && " + command + ")");
+  }
+
+  [[nodiscard]] outcome tree(const std::string& arguments) const {
+    return in_folder("'" WEIR_COMMAND "' tree " + arguments);
+  }
+
+  const std::string usual_ = "cache --sector-size 4KiB --replica sealed --device cpu";
+  made_sector sector_{{4 * kib, std::nullopt}};
+};
+
+TEST_F(tree_command, prints_the_roots_as_json_or_with_where_the_time_went) {
+  const auto found =
+      tree("--device cpu,cpu cache --sector-size '4 kb' --replica sealed --json").json();
+  const std::vector<node> roots = nodes_in(sector_.job.cache / "p_aux");
+  EXPECT_EQ(found["comm_c"], hex_of(roots.at(0)));
+  EXPECT_EQ(found["comm_r_last"], hex_of(roots.at(1)));
+  EXPECT_EQ(found["comm_r"], hex_of(hash_plainly(roots)));
+  EXPECT_EQ(found["hashes"], 128 + 2 * (2 * 9 + 1) + 1);
+  EXPECT_GT(found["seconds"], 0);
+  EXPECT_EQ(found["devices"], nlohmann::json({"cpu", "cpu"}));
+
+  const outcome again = tree(usual_);
+  EXPECT_THAT(again.out, HasSubstr("comm_r       " + found["comm_r"].get<std::string>()));
+  EXPECT_THAT(again.out, HasSubstr("waiting for the device"));
+  EXPECT_EQ(again.err, "");
+}
+
+TEST_F(tree_command, lotus_needs_nothing_but_its_own_variables) {
+  const std::string lotus =
+      "env -i ASAN_OPTIONS=detect_leaks=0 EXTSEAL_PC2_SECTOR_SIZE=4096 EXTSEAL_PC2_CACHE=cache ";
+  const std::string command = "'" WEIR_COMMAND "' tree --lotus";
+  expect_one_line(in_folder(lotus + command), 2, "EXTSEAL_PC2_SEALED");
+  EXPECT_EQ(in_folder(lotus + "EXTSEAL_PC2_SEALED=sealed " + command).status, 0);
+  const auto made = sector_.files();
+  sector_.unseal();
+  detail::build_sector(sector_.job, {poseidon::hasher(open("cpu"))});
+  EXPECT_EQ(sector_.files(), made);
+}
+
+TEST_F(tree_command, bad_input_is_refused_before_anything_is_written) {
+  const auto before = sector_.files();
+  const std::string start = "cache --device cpu --sector-size 4KiB --replica ";
+  expect_one_line(tree("cache --replica sealed"), 2, "--sector-size");
+  expect_one_line(tree("cache --sector-size 8KiB --replica sealed"), 2, "the sizes are 2 KiB, 4");
+  expect_one_line(tree(usual_ + " --layers 3"), 2, "2, 8 or 11 layers");
+  expect_one_line(tree(usual_ + " --layers 11"), 2, "layer-3.dat: No such file");
+  expect_one_line(tree(usual_ + " --data missing"), 2, "cannot open missing");
+  expect_one_line(tree(start + "cache/sc-02-data-layer-2.dat"), 2, "a file of the cache");
+  expect_one_line(tree(start + "nowhere/sealed --data unsealed"), 2, "a folder that exists");
+  EXPECT_EQ(sector_.files(), before);
+
+  fs::resize_file(sector_.job.cache / "sc-02-data-layer-2.dat", 4095);
+  const auto short_layer = sector_.files();
+  expect_one_line(tree(usual_), 2, "layer-2.dat has 4095 bytes, but the sector has 4096");
+  EXPECT_EQ(sector_.files(), short_layer);
+}
+
+TEST_F(tree_command, a_node_outside_the_field_is_bad_input_and_a_size_limit_a_failed_run) {
+  const auto before = sector_.files();
+  expect_one_line(in_folder("ulimit -f 2 && '" WEIR_COMMAND "' tree " + usual_), 1, "too large");
+  EXPECT_EQ(sector_.files(), before);
+  sector_.overwrite("sealed", 70, std::bit_cast<node>(detail::field_order));
+  expect_one_line(tree(usual_), 2, "sealed: node 70 is not in the field");
+}
+
+TEST(tree_process, a_run_that_is_killed_while_it_encodes_is_finished_by_the_next) {
+  if (sanitized) GTEST_SKIP() << "a sector of several batches takes too long under a sanitizer";
+  const made_sector sector({8 * mib, std::nullopt});
+  const std::string command =
+      "'" WEIR_COMMAND "' tree cache --sector-size 8MiB --replica sealed --device cpu";
+  const std::string there = "cd '" + sector.folder.string() + "'; ";
+  ASSERT_EQ(shell("(" + there + command + " --budget 1MiB & " +
+                  "while cmp -s sealed unsealed && kill -0 $!; do :; done; kill -9 $!; wait $!)")
+                .status,
+            137);
+  ASSERT_EQ(shell(there + command).status, 0);
+  const std::vector<node> data = nodes_in(sector.folder / "unsealed");
+  const std::vector<node> keys = nodes_in(sector.job.cache / "sc-02-data-layer-2.dat");
+  std::vector<node> expected(data.size());
+  std::transform(data.begin(), data.end(), keys.begin(), expected.begin(), detail::add_nodes);
+  EXPECT_TRUE(nodes_in(sector.job.replica) == expected);
+  EXPECT_EQ(fs::file_size(sector.job.cache / "sc-02-data-tree-c.dat"), 9'586'976U);
+  EXPECT_EQ(fs::file_size(sector.job.cache / "sc-02-data-tree-r-last.dat"), 18'720U);
+}
+
+}  // namespace
+}  // namespace weir::test
