@@ -14,7 +14,7 @@ std::string title_of(std::size_t count, bool floats) {
   using detail::kib;
   using detail::mib;
   const std::string size = count < mib
-                               ? fmt::format("{} Ki{}", count / kib, count % kib ? " + 1" : "")
+                               ? fmt::format("{} Ki{}", count / kib, count % kib != 0 ? " + 1" : "")
                                : fmt::format("{} Mi", count / mib);
   return (floats ? "float, " : "int, ") + size;
 }

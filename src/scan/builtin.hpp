@@ -33,7 +33,7 @@ struct builtin_scan {
     if (type == number::u32) return with(std::uint32_t());
     if (type == number::i64) return with(std::int64_t());
     if (type == number::u64) return with(std::uint64_t());
-    return type == number::f32 ? with(float()) : with(double());
+    return type == number::f32 ? with(0.0F) : with(0.0);
   }
 };
 

@@ -115,7 +115,8 @@ TEST_P(conformance, a_wrong_scan_is_refused_with_its_sizes_before_anything_runs)
   refused(in, out.subspan(0, 4), room, {}, "the output has 4", "needs 80000");
   refused(in, out, room, all.subspan(160'000, 3), "the total has 3", "needs 4");
   refused(in, all.subspan(4, 80'000), room, {}, "the input of 80000 bytes", "overlap by 79996");
-  refused(out, all.subspan(4, 80'000), room, {}, "the output of 80000 bytes", "overlap by 4");
+  refused(all.subspan(80'000, 80'000), all.subspan(4, 80'000), room, {},
+          "the output of 80000 bytes", "overlap by 4");
   refused(in, out, all.subspan(159'999, needed), {}, "the workspace", "overlap by 1");
   refused(in, out, room, all.subspan(0, 4), "the total", "overlap by 4");
   refused(in, all.subspan(80'001, 80'000), room, {}, "the output", "not aligned to 4");

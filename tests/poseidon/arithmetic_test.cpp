@@ -29,7 +29,7 @@ class arithmetic : public testing::Test {
   static kernel::element element_of(const big& value) {
     kernel::element made{};
     for (int i = 0; i < kernel::limbs; ++i) {
-      made.at[i] = static_cast<unsigned>(value >> 29 * i & kernel::limb_mask);
+      made.at[i] = static_cast<unsigned>(value >> 29 * i & 0x1FFF'FFFF);
     }
     return made;
   }

@@ -117,11 +117,11 @@ void scans::TearDown() {
   }
 }
 
-bool scans::acted() const {
+bool scans::acted() {
   return shape() == detail::kernel_shape::for_gpus || (on("cuda") && stand_in() != nullptr);
 }
 
-detail::kernel_shape scans::shape() const {
+detail::kernel_shape scans::shape() {
   return GetParam().ends_with("for_gpus") ? detail::kernel_shape::for_gpus
                                           : detail::kernel_shape::by_device;
 }

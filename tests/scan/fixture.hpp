@@ -44,9 +44,9 @@ class scans : public testing::TestWithParam<std::string_view> {
   [[nodiscard]] const device& gpu() const { return *opened_; }
   [[nodiscard]] const stream& work() const { return *work_; }
   [[nodiscard]] pool& memory() { return *pool_; }
-  [[nodiscard]] bool on(std::string_view backend) const { return GetParam().starts_with(backend); }
+  [[nodiscard]] static bool on(std::string_view backend) { return GetParam().starts_with(backend); }
   /// Whether a CPU acts out a GPU's lanes, which is slow.
-  [[nodiscard]] bool acted() const;
+  [[nodiscard]] static bool acted();
 
   [[nodiscard]] subject builtin(detail::number type, scan_op op = scan_op::sum) const;
   /// `compose`, on the item of that size.
@@ -77,7 +77,7 @@ class scans : public testing::TestWithParam<std::string_view> {
   std::mt19937 random_{1};
 
  private:
-  [[nodiscard]] detail::kernel_shape shape() const;
+  [[nodiscard]] static detail::kernel_shape shape();
 
   std::optional<device> opened_;
   std::optional<stream> work_;

@@ -18,8 +18,7 @@ std::set<std::size_t> counts_at_edges(std::size_t item_bytes, std::size_t most) 
   for (const std::size_t edge :
        {std::size_t{1}, std::size_t{8}, std::size_t{32}, std::size_t{128}, lane, 16 * lane,
         128 * lane, 256 * lane, 512 * lane, 1280 * lane, cuda / 8, cuda, 2 * cuda, 3 * cuda,
-        std::size_t{16'384}, 256 * kib / size, 512 * kib / size, mib / size,
-        9 * 128 * kib / size}) {
+        std::size_t{16'384}, 256 * kib / size, 512 * kib / size, mib / size, 1152 * kib / size}) {
     if (edge < most) counts.insert({edge - 1, edge, edge + 1});
   }
   return counts;
@@ -65,7 +64,7 @@ TEST_P(scans, in_place_and_shifted_by_one) {
 
 TEST_P(scans, runs_of_several_tiles_and_outputs_larger_than_the_caches_are_right) {
   const subject sum = builtin(number::u64);
-  expect_right(sum, {.count = 1024 * 256 * 7 + 1, .with_initial = true});
+  expect_right(sum, {.count = 7 * mib / 4 + 1, .with_initial = true});
   if (on("cpu"))
     expect_right(sum, {.count = 2 * mib + 5, .inclusive = false, .with_initial = true});
   if (on("cpu")) expect_right(sum, {.count = 2 * mib + 5, .with_initial = true, .out_shift = 1});

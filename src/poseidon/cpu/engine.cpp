@@ -34,7 +34,8 @@ class cpu_poseidon final : public poseidon_engine {
           std::atomic<std::uint64_t> taken{0};
           run_with_helpers((count - 1) / share, [&] {
             for (std::uint64_t first = 0; (first = taken.fetch_add(share)) < count;) {
-              if (work.run(first, std::min(first + share, count))) std::atomic_ref(*fault) = 1;
+              if (work.run(first, std::min(first + share, count)))
+                std::atomic_ref<unsigned>{*fault}.store(1);
             }
           });
         });
