@@ -51,6 +51,14 @@ detail::sector_job job_of(tree_arguments given) {
     throw invalid_argument(fmt::format(R"(--layers: "{}" is not a count)", *given.layers));
   }
   detail::sector_job job{{parse_size(given.sector_size), layers}, given.cache, given.replica};
+  // The wrong last layer would be added to the only copy of the data.
+  const std::string further = detail::sector_layout::layer_name(job.layout.layers);
+  if (!layers && exists(job.cache / further)) {
+    throw invalid_argument(
+        fmt::format("a sector of this size has {} layers, but {} has {}; say "
+                    "how many with --layers",
+                    job.layout.layers, given.cache, further));
+  }
   if (given.data) job.data = *given.data;
   if (given.budget) job.budget_bytes = parse_size(*given.budget);
   return job;

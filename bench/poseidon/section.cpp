@@ -11,6 +11,7 @@
 #include "../scoreboard.hpp"
 #include "../workloads.hpp"
 #include "baseline.hpp"
+#include "core/sizes.hpp"
 #include "poseidon/cpu/vectors.hpp"
 #include "poseidon/schedule.hpp"
 #include "sector/build.hpp"

@@ -63,6 +63,8 @@ TEST_F(tree_command, bad_input_is_refused_before_anything_is_written) {
   const auto short_layer = sector_.files();
   expect_one_line(tree(usual_), 2, "layer-2.dat has 4095 bytes, but the sector has 4096");
   EXPECT_EQ(sector_.files(), short_layer);
+  write_file(sector_.job.cache / "sc-02-data-layer-3.dat", "");
+  expect_one_line(tree(usual_), 2, "say how many with --layers");
 }
 
 TEST_F(tree_command, a_node_outside_the_field_is_bad_input_and_a_size_limit_a_failed_run) {
