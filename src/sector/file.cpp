@@ -83,8 +83,7 @@ bool file::try_lock() const {
 }
 
 draft_file::draft_file(const path& published_as, std::size_t bytes)
-    : file(published_as.string() + ".partial", O_RDWR | O_CREAT | O_TRUNC),
-      published_as_(published_as) {
+    : file(name_for(published_as), O_RDWR | O_CREAT | O_TRUNC), published_as_(published_as) {
   try {
     reserve(bytes);
   } catch (const error&) {

@@ -55,6 +55,8 @@ class draft_file : public file {
   draft_file(const path& published_as, std::size_t bytes);
   ~draft_file();
 
+  static path name_for(const path& published_as) { return published_as.string() + ".partial"; }
+
   /// Once this returns, the contents and the name are on the disk.
   void publish();
 

@@ -30,6 +30,10 @@ replica_store::replica_store(const sector_layout& layout, path cache, const path
   if (!is_directory(replica_.parent_path()) || (exists(replica_) && !is_regular_file(replica_))) {
     throw invalid_argument(replica.string() + " is not a file in a folder that exists");
   }
+  if (data && !is_another_file(data, draft_file::name_for(replica_))) {
+    throw invalid_argument("the data cannot be " + data->string() +
+                           ", where the replica is drafted");
+  }
   if (encodes_in_place() && !exists(cache_ / encoding_journal::name) && matches_its_tree()) {
     mode_ = mode::already_encoded;
   }

@@ -5,6 +5,8 @@
 
 #include "cuda/fixture.hpp"
 
+extern const void* const own_scan_kernels;
+
 namespace weir::test {
 namespace {
 
@@ -64,6 +66,16 @@ TEST_F(cuda_backend, a_captured_scan_replays_and_keeps_a_workspace_that_was_outg
     EXPECT_TRUE(medium.is_scanned());
   }
   for (const buffer& each : later) EXPECT_TRUE(holds_only(work, each, 0xCC));
+}
+
+TEST_F(cuda_backend, a_scan_from_the_programs_own_fatbin_keeps_that_loaded) {
+  const stream work = gpu().make_stream();
+  const buffer data = pool(gpu()).allocate(3, work);
+  const auto sum =
+      cuda::make_scan<std::uint8_t>(cuda::program(gpu(), own_scan_kernels), "compose_1");
+  work.fill(data, 100);
+  sum.inclusive(data, data, 3, {}, work);
+  EXPECT_THAT(contents(work, data), testing::ElementsAre(100, 200, 44));
 }
 
 TEST_F(cuda_backend, a_capture_refuses_a_workspace_that_must_grow_or_is_only_borrowed) {

@@ -58,6 +58,8 @@ TEST_F(tree_command, bad_input_is_refused_before_anything_is_written) {
   expect_one_line(tree(start + "cache/sc-02-data-layer-2.dat"), 2, "a file of the cache");
   expect_one_line(tree(start + "nowhere/sealed --data unsealed"), 2, "a folder that exists");
   EXPECT_EQ(sector_.files(), before);
+  fs::copy(sector_.folder / "unsealed", sector_.folder / "sealed.partial");
+  expect_one_line(tree(usual_ + " --data sealed.partial"), 2, "where the replica is drafted");
 
   fs::resize_file(sector_.job.cache / "sc-02-data-layer-2.dat", 4095);
   const auto short_layer = sector_.files();

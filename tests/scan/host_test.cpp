@@ -75,7 +75,7 @@ TEST(cpu_scan, overlap_is_seen_between_two_adoptions_and_an_own_operator_needs_i
   EXPECT_THROW((void)opencl::make_scan<int>(host, ""), invalid_argument);
 }
 
-TEST(opencl_scan, a_source_that_is_wrong_gives_the_compilers_words) {
+TEST(opencl_scan, a_source_runs_or_gives_the_compilers_words) {
   std::optional<device> gpu;
   try {
     gpu = open("opencl");
@@ -87,6 +87,10 @@ TEST(opencl_scan, a_source_that_is_wrong_gives_the_compilers_words) {
   const char* const wide = "typedef long item; item combine(item a, item b) { return a | b; }";
   EXPECT_THAT([&] { (void)opencl::make_scan<int>(*gpu, wide); },
               ThrowsMessage<error>(HasSubstr("item_must_have_the_size_of_the_hosts_type")));
+  const stream work = gpu->make_stream();
+  const buffer data = pool(*gpu).allocate(8, work);
+  opencl::make_scan<std::int64_t>(*gpu, wide).exclusive(data, data, 1, {}, work, {.initial = -1});
+  EXPECT_TRUE(holds_only(work, data, 0xFF));
   EXPECT_THROW((void)cpu::make_scan<int>(*gpu, std::plus()), invalid_argument);
 }
 
