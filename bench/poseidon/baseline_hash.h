@@ -1,7 +1,8 @@
 // The permutation with sparse matrices, in C++ and OpenCL C. The includer defines `number`, `MUL`,
 // `ADD` and `TABLE`.
 
-// NOLINTBEGIN(modernize-*,bugprone-implicit-widening-of-multiplication-result): it is C
+// NOLINTBEGIN(modernize-*,readability-static-*,bugprone-implicit-widening-of-multiplication-result):
+// it is C
 static inline number baseline_sbox(number x) {
   const number square = MUL(x, x);
   return MUL(MUL(square, square), x);
@@ -37,4 +38,4 @@ static inline number baseline_permute(TABLE const number* table, number* state, 
   }
   return state[1];
 }
-// NOLINTEND(modernize-*,bugprone-implicit-widening-of-multiplication-result)
+// NOLINTEND(modernize-*,readability-static-*,bugprone-implicit-widening-of-multiplication-result)

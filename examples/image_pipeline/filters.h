@@ -2,6 +2,7 @@
 // and round once, at the very end, so every device gives the bytes of a plain two-dimensional sum.
 // portable.h comes first.
 
+// NOLINTBEGIN(modernize-*,bugprone-implicit-widening-*,bugprone-narrowing-conversions): it is C
 /// The largest count. A CPU needs many pixels for its vector units; a CUDA thread does one.
 enum { strip = 32 };
 
@@ -74,3 +75,4 @@ DEVICE void laplace_strip(int x, int y, int count, GLOBAL unsigned char* out,
     out[y * width + x + i] = (unsigned char)clamped(sums[i] < 0 ? -sums[i] : sums[i], 255);
   }
 }
+// NOLINTEND(modernize-*,bugprone-implicit-widening-*,bugprone-narrowing-conversions)

@@ -1,6 +1,7 @@
 // One pixel of the kernel. It uses integers only, so every device gives the same bytes. portable.h
 // comes first.
 
+// NOLINTBEGIN(modernize-*): it is C
 enum { image_side = 256, taps = 5 };
 
 /// Blends into one pixel the median of a patch of the texture. Its histograms, 3 KiB for each
@@ -31,3 +32,4 @@ DEVICE void shade_pixel(unsigned pixel, GLOBAL unsigned* image, GLOBAL const uns
   }
   image[pixel] = blended;
 }
+// NOLINTEND(modernize-*)

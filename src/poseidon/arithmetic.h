@@ -186,8 +186,8 @@ WEIR_FUNCTION int add_node(WEIR_GLOBAL const unsigned* data, WEIR_GLOBAL const u
   unsigned node[8];
   unsigned key[8] = {0};
   int outside = read_node(node, data + 8 * index);
-  if (keys)
-    outside |= read_node(key, keys + 8 * index);  // NOLINT(readability-implicit-bool-conversion)
+  // NOLINTNEXTLINE(readability-implicit-bool-conversion): OpenCL C has no nullptr
+  if (keys) outside |= read_node(key, keys + 8 * index);
   u64 sum = 0;
   WEIR_UNROLL for (int i = 0; i < 8; ++i) {
     sum = (sum >> 32) + node[i] + key[i];

@@ -163,8 +163,9 @@ std::vector<node> poseidon_on::hash(std::size_t arity, std::span<const node> inp
                  span(out).subspan(out.size() - 4, 4), work());
   work().download(std::span(found), out);
   work().synchronize();
-  EXPECT_EQ(found[count], node());
-  found.resize(found.back() == node() ? count : 0);
+  const node untouched{};
+  EXPECT_EQ(found[count], untouched);
+  found.resize(found.back() == untouched ? count : 0);
   return found;
 }
 

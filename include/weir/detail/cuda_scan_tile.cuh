@@ -31,6 +31,7 @@ struct cuda_scan_block {
   cuda_scan_shared<T>& shared;
 
   /// Without a workspace there is one block, which scans the tiles in turn.
+  // NOLINTNEXTLINE(readability-non-const-parameter): the look-back writes to it
   __device__ void run(unsigned long long* workspace, prefix carry) const {
     using look_back = cuda_look_back<T, Combine>;
     const look_back others(workspace, shared);

@@ -89,6 +89,46 @@ WEIR_FUNCTION weir_prefix weir_then_lanes(weir_prefix before, WEIR_LOCAL const i
   return weir_then(before, sum);
 }
 
+// A tile's first `valid` items count. Each lane stores the slots that it has loaded, so the next
+// tile needs no barrier first.
+
+WEIR_FUNCTION void weir_load_tile(WEIR_LOCAL item* tile, WEIR_GLOBAL const item* in,
+                                  unsigned valid) {
+  for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
+    const unsigned at = k * WEIR_LANES + WEIR_LANE;
+    if (at < valid) tile[at] = in[at];
+  }
+}
+
+WEIR_FUNCTION void weir_store_tile(WEIR_GLOBAL item* out, WEIR_LOCAL const item* tile,
+                                   unsigned valid) {
+  for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
+    const unsigned at = k * WEIR_LANES + WEIR_LANE;
+    if (at < valid) out[at] = tile[at];
+  }
+}
+
+/// Past the end, the first item stands in: it changes no result, and the operator accepts it.
+WEIR_FUNCTION item weir_reduce_lane(WEIR_LOCAL const item* tile, unsigned valid) {
+  const unsigned own = WEIR_LANE * WEIR_LANE_ITEMS;
+  item sum = tile[own < valid ? own : 0];
+  for (unsigned k = 1; k < WEIR_LANE_ITEMS; ++k) {
+    if (own + k < valid) sum = combine(sum, tile[own + k]);
+  }
+  return sum;
+}
+
+WEIR_FUNCTION void weir_scan_lane(WEIR_LOCAL item* tile, unsigned valid, weir_prefix running,
+                                  int mode) {
+  const unsigned own = WEIR_LANE * WEIR_LANE_ITEMS;
+  for (unsigned k = 0; k < WEIR_LANE_ITEMS && own + k < valid; ++k) {
+    const weir_prefix before = running;
+    running = weir_then(before, tile[own + k]);
+    if (mode == weir_inclusive) tile[own + k] = running.value;
+    if (mode == weir_exclusive) tile[own + k] = before.value;
+  }
+}
+
 /// For GPUs: a tile at a time goes through local memory, so that global accesses are coalesced
 /// while each lane works on neighbouring items.
 WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
@@ -96,43 +136,22 @@ WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GL
                                              WEIR_LOCAL item* tile) {
   const unsigned lane = WEIR_LANE;
   const unsigned tile_items = WEIR_LANES * WEIR_LANE_ITEMS;
-  const unsigned own = lane * WEIR_LANE_ITEMS;
   WEIR_LOCAL item* const rows = tile + tile_items;
   for (weir_count first = 0; first < count; first += tile_items) {
     const unsigned valid = count - first < tile_items ? (unsigned)(count - first) : tile_items;
-    for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
-      const unsigned at = k * WEIR_LANES + lane;
-      if (at < valid) tile[at] = in[first + at];
-    }
+    weir_load_tile(tile, in + first, valid);
     WEIR_BARRIER;
-    // Past the end, the first item stands in: it changes no result, and the operator accepts it.
-    item sum = tile[own < valid ? own : 0];
-    for (unsigned k = 1; k < WEIR_LANE_ITEMS; ++k) {
-      if (own + k < valid) sum = combine(sum, tile[own + k]);
-    }
-    rows[weir_slot(lane)] = sum;
+    rows[weir_slot(lane)] = weir_reduce_lane(tile, valid);
     WEIR_BARRIER;
     if (lane < WEIR_LANES / 16) {
       WEIR_LOCAL item* const row = rows + weir_slot(lane * 16);
       for (unsigned k = 1; k < 16; ++k) row[k] = combine(row[k - 1], row[k]);
     }
     WEIR_BARRIER;
-    if (mode != weir_reduce) {
-      weir_prefix running = weir_then_lanes(carry, rows, lane);
-      for (unsigned k = 0; k < WEIR_LANE_ITEMS && own + k < valid; ++k) {
-        const weir_prefix before = running;
-        running = weir_then(before, tile[own + k]);
-        if (mode == weir_inclusive) tile[own + k] = running.value;
-        if (mode == weir_exclusive) tile[own + k] = before.value;
-      }
-    }
+    if (mode != weir_reduce) weir_scan_lane(tile, valid, weir_then_lanes(carry, rows, lane), mode);
     carry = weir_then_lanes(carry, rows, (valid + WEIR_LANE_ITEMS - 1) / WEIR_LANE_ITEMS);
     WEIR_BARRIER;
-    // Each lane reads the slots that it will fill next, so the next tile needs no barrier first.
-    for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
-      const unsigned at = k * WEIR_LANES + lane;
-      if (mode != weir_reduce && at < valid) out[first + at] = tile[at];
-    }
+    if (mode != weir_reduce) weir_store_tile(out + first, tile, valid);
   }
   return carry;
 }
