@@ -1,8 +1,7 @@
 // The permutation with sparse matrices, in C++ and OpenCL C. The includer defines `number`, `MUL`,
 // `ADD` and `TABLE`.
 
-// NOLINTBEGIN(modernize-*,readability-static-*,bugprone-implicit-widening-of-multiplication-result):
-// it is C
+// NOLINTBEGIN(modernize-*,readability-static-*,bugprone-implicit-widening-*): it is C
 static inline number baseline_sbox(number x) {
   const number square = MUL(x, x);
   return MUL(MUL(square, square), x);
@@ -38,4 +37,4 @@ static inline number baseline_permute(TABLE const number* table, number* state, 
   }
   return state[1];
 }
-// NOLINTEND(modernize-*,readability-static-*,bugprone-implicit-widening-of-multiplication-result)
+// NOLINTEND(modernize-*,readability-static-*,bugprone-implicit-widening-*)

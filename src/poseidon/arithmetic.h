@@ -7,8 +7,7 @@
 // Whoever includes this defines the types `limb` and `wide`, each with `ways` lanes for as many
 // hashes; `u64`; the functions from `widen` to `spill` of scalar.hpp; and the WEIR_ macros.
 
-// NOLINTBEGIN(modernize-*,misc-definitions-in-headers,bugprone-implicit-widening-of-multiplication-result):
-// it is C
+// NOLINTBEGIN(modernize-*,misc-definitions-in-headers,bugprone-implicit-widening-*): it is C
 
 enum { limbs = 9, small_limbs = 2, limb_bits = 29, limb_mask = 0x1FFFFFFF, columns = 2 * limbs };
 enum { slot_count = 35, no_slot = slot_count };
@@ -197,4 +196,4 @@ WEIR_FUNCTION int add_node(WEIR_GLOBAL const unsigned* data, WEIR_GLOBAL const u
   return outside;
 }
 
-// NOLINTEND(modernize-*,misc-definitions-in-headers,bugprone-implicit-widening-of-multiplication-result)
+// NOLINTEND(modernize-*,misc-definitions-in-headers,bugprone-implicit-widening-*)
