@@ -137,12 +137,17 @@ add_dependencies(weir_poseidon_tests weir_cli)
 add_executable(weir_exit_program memory/exit_program.cpp)
 target_link_libraries(weir_exit_program PRIVATE weir_trace)
 
-set(suppressions ${CMAKE_CURRENT_SOURCE_DIR}/support/driver_leaks.txt)
-foreach(tests weir_tests weir_device_tests weir_poseidon_tests)
-  gtest_discover_tests(${tests} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES
-    ENVIRONMENT LSAN_OPTIONS=suppressions=${suppressions}:print_suppressions=0
-    ENVIRONMENT_MODIFICATION ${driver_path})
-endforeach()
+function(discover tests filter leaks)
+  set(suppressions ${CMAKE_CURRENT_SOURCE_DIR}/support/${leaks})
+  gtest_discover_tests(${tests} TEST_FILTER ${filter} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+    PROPERTIES ENVIRONMENT LSAN_OPTIONS=suppressions=${suppressions}:print_suppressions=0
+               ENVIRONMENT_MODIFICATION ${driver_path})
+endfunction()
+
+discover(weir_tests * driver_leaks.txt)
+discover(weir_device_tests -*scan* driver_leaks.txt)
+discover(weir_device_tests *scan* compiler_leaks.txt)
+discover(weir_poseidon_tests * compiler_leaks.txt)
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()

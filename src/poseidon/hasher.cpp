@@ -18,6 +18,7 @@ poseidon_engine::poseidon_engine(const device& owner) : owner_(owner) {
   if (!steps_memory_) {
     throw error(owner.info().name + " has no room for " + format_bytes(bytes) + " of constants");
   }
+  if (access::state(owner).traits(memory::device).poisoned) steps_memory_->unpoison(0, bytes);
   span rest = access::block_in(steps_memory_.get(), 0, bytes);
   const stream loader = owner.make_stream();
   for (const std::size_t arity : poseidon_arities) {
