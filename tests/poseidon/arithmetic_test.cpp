@@ -119,8 +119,8 @@ TEST(poseidon, the_constants_are_the_known_ones) {
       for (const auto& key : round)
         bytes.append(std::bit_cast<std::array<char, 32>>(key.to_node()).data(), 32);
     }
-    EXPECT_EQ(sha256_of(bytes), each["round_constants_sha256"]);
-    EXPECT_EQ(hex_of(rules.matrix.back().back().to_node()), each["mds_last"]);
+    EXPECT_EQ(sha256_of(bytes), each["round_constants_sha256"].get<std::string>());
+    EXPECT_EQ(hex_of(rules.matrix.back().back().to_node()), each["mds_last"].get<std::string>());
     ++checked;
   }
   EXPECT_EQ(checked, 3);

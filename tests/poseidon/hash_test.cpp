@@ -20,7 +20,7 @@ TEST_P(poseidon_on, every_known_digest_and_path_matches) {
     const std::vector<node> inputs = nodes_of(each["inputs"]);
     if (inputs.size() != 2 && inputs.size() != 8 && inputs.size() != 11) continue;
     EXPECT_THAT(hash(inputs.size(), inputs), ElementsAre(node_of(each["digest"]))) << each["name"];
-    EXPECT_EQ(hex_of(hash_plainly(inputs)), each["digest"]);
+    EXPECT_EQ(hex_of(hash_plainly(inputs)), each["digest"].get<std::string>());
     ++checked;
   }
   EXPECT_GT(checked, 20);
@@ -31,7 +31,7 @@ TEST_P(poseidon_on, every_known_digest_and_path_matches) {
       inputs.insert(inputs.begin() + step["index"].get<int>(), running);
       running = hash(inputs.size(), inputs).at(0);
     }
-    EXPECT_EQ(hex_of(running), each["root"]) << each["name"];
+    EXPECT_EQ(hex_of(running), each["root"].get<std::string>()) << each["name"];
   }
 }
 
@@ -45,7 +45,7 @@ TEST_P(poseidon_on, sectors_of_zeros_have_the_known_roots_at_every_size) {
     for (const auto& sector : each["sectors"]) {
       const detail::sector_layout layout(sector["nodes"].get<std::size_t>() * 32, layers);
       const std::vector roots(layout.base_trees, rows.at(layout.height));
-      EXPECT_EQ(hex_of(detail::sector_layout::root_of(roots)), sector["comm_c"]);
+      EXPECT_EQ(hex_of(detail::sector_layout::root_of(roots)), sector["comm_c"].get<std::string>());
     }
   }
 }

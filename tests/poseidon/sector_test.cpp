@@ -16,7 +16,7 @@ TEST_P(poseidon_on, the_real_sector_is_reproduced_byte_for_byte) {
   }
   write_file(sector.job.replica, read_file(real / "input/unsealed"));
   EXPECT_EQ(hex_of(build_sector(sector.job, {kernels()}).comm_r),
-            known_answers()["real_sector"]["comm_r"]);
+            known_answers()["real_sector"]["comm_r"].get<std::string>());
   EXPECT_EQ(read_file(sector.job.replica), read_file(real / "sealed"));
   for (const char* name : {"p_aux", "sc-02-data-tree-r-last.dat"}) {
     EXPECT_EQ(read_file(sector.job.cache / name), read_file(real / name)) << name;
@@ -33,7 +33,8 @@ TEST_P(poseidon_on, every_known_sector_has_the_known_files_and_no_others) {
     if (sanitized && known["nodes"] > 128) continue;
     const made_sector sector(layout_of(known["nodes"], known["layers"], known["base_trees"]),
                              known["seed"]);
-    EXPECT_EQ(hex_of(build_sector(sector.job, {kernels()}).comm_r), known["comm_r"]);
+    EXPECT_EQ(hex_of(build_sector(sector.job, {kernels()}).comm_r),
+              known["comm_r"].get<std::string>());
     if (known["rows_to_discard"] != 2) continue;  // weir has no such setting
     nlohmann::json expected = known["output_sha256"];
     expected.update(known["input_sha256"]);
