@@ -8,7 +8,7 @@
 
 #include "core/sizes.hpp"
 #include "timing.hpp"
-#include "trace/player.hpp"
+#include "trace/replay/player.hpp"
 #include "vma.hpp"
 #include "workloads.hpp"
 

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "timing.hpp"
-#include "trace/file.hpp"
+#include "trace/read/file.hpp"
 #include "workloads.hpp"
 
 namespace weir::bench {

@@ -8,7 +8,7 @@
 
 #include "core/sizes.hpp"
 #include "timing.hpp"
-#include "trace/replay.hpp"
+#include "trace/replay/replay.hpp"
 #include "workloads.hpp"
 
 namespace weir::bench {

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "timing.hpp"
-#include "trace/player.hpp"
+#include "trace/replay/player.hpp"
 #include "workloads.hpp"
 
 namespace weir::bench {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "core/sizes.hpp"
-#include "trace/builder.hpp"
+#include "trace/read/builder.hpp"
 
 namespace weir::bench {
 

@@ -7,7 +7,7 @@
 
 #include <weir/weir.hpp>
 
-#include "trace/trace.hpp"
+#include "trace/read/trace.hpp"
 
 namespace weir::bench {
 

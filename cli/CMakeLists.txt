@@ -3,16 +3,16 @@ find_package(ZLIB REQUIRED)
 find_package(nlohmann_json REQUIRED GLOBAL)
 
 # Apart from the command, so that the fuzzers can reach them.
-add_library(weir_reports STATIC
-  explain_json.cpp explain_page.cpp explain_text.cpp replay_report.cpp text.cpp trace_files.cpp)
-weir_embed_files(weir_reports weir_page_start page/page.html)
-weir_embed_files(weir_reports weir_page_script page/page.js)
+add_library(weir_reports STATIC replay_report.cpp text.cpp trace_files.cpp)
+weir_embed_files(weir_reports weir_page_start explain/page.html)
+weir_embed_files(weir_reports weir_page_script explain/page.js)
 target_link_libraries(weir_reports PUBLIC weir_trace nlohmann_json::nlohmann_json PRIVATE ZLIB::ZLIB)
 
-add_executable(weir_cli
-  devices.cpp explain.cpp idle.cpp idle_trial.cpp main.cpp progress.cpp replay.cpp tree.cpp)
+add_executable(weir_cli devices.cpp idle.cpp idle_trial.cpp main.cpp progress.cpp replay.cpp tree.cpp)
 set_target_properties(weir_cli PROPERTIES OUTPUT_NAME weir)
 target_link_libraries(weir_cli PRIVATE weir_reports weir_sector CLI11::CLI11)
+
+add_subdirectory(explain)
 
 foreach(target weir_reports weir_cli)
   weir_source_target(${target})

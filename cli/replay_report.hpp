@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "trace/replay.hpp"
+#include "trace/replay/replay.hpp"
 
 namespace weir::cli {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/trace.hpp"
+#include "trace/read/trace.hpp"
 
 namespace weir::cli {
 

@@ -21,6 +21,6 @@ set(WEIR_SYCL_LINK_OPTIONS -fsycl -fsycl-device-code-split=per_kernel)
 # Only these files pay for SYCL's second pass.
 function(weir_add_sycl_sources target)
   target_sources(${target} PRIVATE ${ARGN})
-  set_source_files_properties(${ARGN} PROPERTIES
+  set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES
     COMPILE_OPTIONS -fsycl SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

@@ -129,10 +129,9 @@ add_executable(weir_tests
   backends/opencl_test.cpp
   backends/registry_test.cpp
   backends/sim_test.cpp
+  blocks/offset_allocator_test.cpp
   cli/cli_test.cpp
   conformance/suite.cpp
-  core/host_memory_test.cpp
-  core/offset_allocator_test.cpp
   device/fenced_stream_test.cpp
   device/stacks_test.cpp
   memory/frame_arena_test.cpp
@@ -142,6 +141,7 @@ add_executable(weir_tests
   memory/residency_test.cpp
   memory/scratchpad_test.cpp
   memory/spill_test.cpp
+  os/host_memory_test.cpp
   support/files.cpp
   trace/csv_test.cpp
   trace/file_test.cpp

@@ -23,9 +23,9 @@ function(add_mutant name file original replacement)
     PASS_REGULAR_EXPRESSION "unordered with a|which have no memory" ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
 endfunction()
 
-add_mutant(without_the_fence reuse_order_fences.cpp "return stream.poll()" "return stream.open()")
-add_mutant(without_the_wait reuse_order_fences.cpp
+add_mutant(without_the_fence pool/reuse_order_fences.cpp "return stream.poll()" "return stream.open()")
+add_mutant(without_the_wait pool/reuse_order_fences.cpp
   "at(asker).stream->wait_for(*at(user).stream, until)" "false")
-add_mutant(whose_arena_does_not_wait arena_order.cpp "pending_ = true" "pending_ = false")
-add_mutant(whose_scratch_is_freed_early scratchpad.cpp
+add_mutant(whose_arena_does_not_wait scratch/arena_order.cpp "pending_ = true" "pending_ = false")
+add_mutant(whose_scratch_is_freed_early scratch/scratchpad.cpp
   "free_behind(held, covering)" "free_behind(held, 1)")

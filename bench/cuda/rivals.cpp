@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 
 #include "backends/cuda/api.hpp"
-#include "trace/player.hpp"
+#include "trace/replay/player.hpp"
 
 namespace weir::bench {
 namespace {

@@ -10,6 +10,10 @@ inline constexpr std::size_t kib = std::size_t{1} << 10;
 inline constexpr std::size_t mib = std::size_t{1} << 20;
 inline constexpr std::size_t gib = std::size_t{1} << 30;
 
+/// Every block's size and offset is a multiple of this.
+inline constexpr unsigned granule_bits = 8;
+inline constexpr std::size_t granule = std::size_t{1} << granule_bits;
+
 /// Sizes and alignments are checked against this once. Sums of a few of them then cannot overflow.
 inline constexpr std::size_t max_bytes = std::size_t{1} << 60;
 

@@ -13,11 +13,11 @@
 
 #include <weir/device.hpp>
 
-#include "core/pager.hpp"
 #include "core/spin_lock.hpp"
 #include "device/kinds.hpp"
 #include "device/ledger.hpp"
 #include "device/stacks.hpp"
+#include "os/pager.hpp"
 
 namespace weir {
 class pool;

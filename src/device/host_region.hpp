@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "core/host_pages.hpp"
 #include "device/backend.hpp"
+#include "os/host_pages.hpp"
 
 namespace weir::detail {
 

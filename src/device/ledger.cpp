@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/host_memory.hpp"
 #include "core/sizes.hpp"
+#include "os/host_memory.hpp"
 
 namespace weir::detail {
 

@@ -2,7 +2,7 @@
 
 #include <weir/error.hpp>
 
-#include "core/process_exit.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 namespace {

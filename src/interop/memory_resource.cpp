@@ -4,7 +4,7 @@
 
 #include "device/access.hpp"
 #include "interop/lease_table.hpp"
-#include "memory/pool_state.hpp"
+#include "memory/pool/pool_state.hpp"
 
 namespace weir {
 

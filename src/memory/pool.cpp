@@ -1,7 +1,7 @@
 // The public pool's calls that are not on its fast path.
 
 #include "device/access.hpp"
-#include "memory/spill_state.hpp"
+#include "memory/spill/spill_state.hpp"
 
 namespace weir {
 

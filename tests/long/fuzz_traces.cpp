@@ -8,9 +8,9 @@
 
 #include <weir/sim.hpp>
 
-#include "../../cli/explain_report.hpp"
+#include "../../cli/explain/report.hpp"
 #include "core/invariant.hpp"
-#include "trace/player.hpp"
+#include "trace/replay/player.hpp"
 
 namespace {
 

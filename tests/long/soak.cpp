@@ -20,7 +20,7 @@
 #include "backends/sim/device.hpp"
 #include "core/sizes.hpp"
 #include "device/access.hpp"
-#include "memory/pool_state.hpp"
+#include "memory/pool/pool_state.hpp"
 
 namespace weir::test {
 namespace {

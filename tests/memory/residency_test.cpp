@@ -7,8 +7,8 @@
 #include <fstream>
 #include <thread>
 
-#include "core/host_pages.hpp"
-#include "memory/pool_state.hpp"
+#include "memory/pool/pool_state.hpp"
+#include "os/host_pages.hpp"
 #include "support/command.hpp"
 
 namespace weir::test {

@@ -6,7 +6,7 @@
 #include <weir/metal.hpp>
 
 #include "backends/metal/abi.hpp"
-#include "memory/pool_state.hpp"
+#include "memory/pool/pool_state.hpp"
 #include "support/fixtures.hpp"
 #include "support/metal.hpp"
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <thread>
 
-#include "memory/pool_state.hpp"
+#include "memory/pool/pool_state.hpp"
 
 namespace weir::test {
 

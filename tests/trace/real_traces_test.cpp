@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "support/fixtures.hpp"
-#include "trace/player.hpp"
-#include "trace/replay.hpp"
+#include "trace/replay/player.hpp"
+#include "trace/replay/replay.hpp"
 
 namespace weir::test {
 namespace {

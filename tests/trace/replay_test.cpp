@@ -1,12 +1,12 @@
-#include "trace/replay.hpp"
+#include "trace/replay/replay.hpp"
 
 #include <random>
 
 #include "conformance/suite.hpp"
 #include "support/files.hpp"
-#include "trace/builder.hpp"
-#include "trace/checker.hpp"
-#include "trace/player.hpp"
+#include "trace/read/builder.hpp"
+#include "trace/replay/checker.hpp"
+#include "trace/replay/player.hpp"
 
 namespace weir::test {
 namespace {

@@ -7,9 +7,9 @@
 #include "backends/cpu/memory.hpp"
 #include "backends/cpu/poison.hpp"
 #include "backends/cpu/stream.hpp"
-#include "core/process_exit.hpp"
 #include "device/access.hpp"
 #include "device/host_region.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir {
 namespace detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/poison.hpp"
-#include "core/host_pages.hpp"
-#include "core/process_exit.hpp"
+#include "os/host_pages.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/abi.hpp"
-#include "core/process_exit.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 

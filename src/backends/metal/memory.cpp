@@ -1,8 +1,8 @@
 #include "backends/metal/memory.hpp"
 
-#include "core/process_exit.hpp"
 #include "device/access.hpp"
 #include "device/host_region.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "backends/metal/device.hpp"
-#include "core/host_pages.hpp"
 #include "device/stream_state.hpp"
+#include "os/host_pages.hpp"
 
 namespace weir::detail {
 

@@ -5,7 +5,7 @@
 #include <weir/error.hpp>
 
 #include "backends/metal/abi.hpp"
-#include "core/process_exit.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail::objc {
 namespace {

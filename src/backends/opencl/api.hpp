@@ -10,7 +10,7 @@
 #include <string>
 #include <type_traits>
 
-#include "core/process_exit.hpp"
+#include "os/process_exit.hpp"
 
 // clang-format off
 #define WEIR_OPENCL_FUNCTIONS(each) \

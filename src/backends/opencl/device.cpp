@@ -5,7 +5,6 @@
 
 #include "backends/opencl/memory.hpp"
 #include "backends/opencl/stream.hpp"
-#include "core/block.hpp"
 #include "core/sizes.hpp"
 #include "core/weak_cache.hpp"
 #include "device/access.hpp"

@@ -3,7 +3,7 @@
 #include "backends/backends.hpp"
 #include "backends/sim/memory.hpp"
 #include "backends/sim/stream.hpp"
-#include "core/process_exit.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "core/process_exit.hpp"
 #include "device/access.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 namespace {

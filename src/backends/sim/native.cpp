@@ -6,7 +6,7 @@
 #include "backends/sim/device.hpp"
 #include "backends/sim/memory.hpp"
 #include "backends/sim/stream.hpp"
-#include "core/block.hpp"
+#include "core/sizes.hpp"
 #include "device/access.hpp"
 
 namespace weir {

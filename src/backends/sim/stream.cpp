@@ -3,7 +3,7 @@
 #include <weir/error.hpp>
 
 #include "backends/sim/memory.hpp"
-#include "core/process_exit.hpp"
+#include "os/process_exit.hpp"
 
 namespace weir::detail {
 

@@ -2,7 +2,6 @@
 
 #include "backends/sycl/memory.hpp"
 #include "backends/sycl/stream.hpp"
-#include "core/block.hpp"
 #include "core/sizes.hpp"
 #include "core/weak_cache.hpp"
 #include "device/access.hpp"

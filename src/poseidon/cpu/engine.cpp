@@ -2,8 +2,8 @@
 #include <atomic>
 
 #include "backends/cpu/stream.hpp"
-#include "core/crew.hpp"
 #include "device/operands.hpp"
+#include "os/helper_threads.hpp"
 #include "poseidon/cpu/vectors.hpp"
 #include "poseidon/engine.hpp"
 #include "poseidon/scalar.hpp"

@@ -9,9 +9,9 @@
 #include <exception>
 #include <new>
 
-#include "core/crew.hpp"
 #include "core/sizes.hpp"
 #include "core/spin_lock.hpp"
+#include "os/helper_threads.hpp"
 
 namespace weir::detail {
 namespace {

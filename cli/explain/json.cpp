@@ -1,0 +1,101 @@
+#include "../text.hpp"
+#include "report.hpp"
+
+namespace weir::cli {
+namespace {
+
+using json_value = nlohmann::ordered_json;
+
+json_value shares_as_json(const detail::history& past,
+                          const std::vector<detail::site_share>& shares) {
+  json_value all = json_value::array();
+  for (const detail::site_share& each : shares) {
+    all.push_back(
+        {{"site", past.stacks.sites()[each.site]}, {"bytes", each.bytes}, {"blocks", each.blocks}});
+  }
+  return all;
+}
+
+json_value state_as_json(const explain_report& report, const detail::memory_state& state) {
+  json_value made{{"event", state.when},
+                  {"seconds", or_null(report.seconds_at(state.when))},
+                  {"traced_bytes", state.traced_bytes},
+                  {"older_bytes", state.older_bytes},
+                  {"held_bytes", or_null(state.held_bytes)}};
+  using detail::unused_memory;
+  for (const auto& [key, part] : {std::pair("rounding_bytes", &unused_memory::rounding_bytes),
+                                  {"split_bytes", &unused_memory::split_bytes},
+                                  {"cached_bytes", &unused_memory::cached_bytes},
+                                  {"other_stream_bytes", &unused_memory::other_stream_bytes},
+                                  {"pending_bytes", &unused_memory::pending_bytes}}) {
+    made[key] = state.unused ? json_value(*state.unused.*part) : json_value();
+  }
+  return made;
+}
+
+json_value failures_as_json(const explain_report& report) {
+  json_value all = json_value::array();
+  for (const auto& [request, state, cause, advice] : report.found.failures) {
+    json_value made{{"requested_bytes", request.bytes},
+                    {"cause", name_of(cause)},
+                    {"advice", advice},
+                    {"site", report.past.stacks.sites()[report.past.stacks.site_of(request.stack)]},
+                    {"free_bytes", or_null(request.free_bytes)},
+                    {"largest_free_bytes", or_null(request.largest_free_bytes)},
+                    {"available_bytes", or_null(request.available_bytes)}};
+    made.update(state_as_json(report, state));
+    made["pending_bytes"] = or_null(request.pending_bytes);
+    all.push_back(std::move(made));
+  }
+  return all;
+}
+
+}  // namespace
+
+void print_explanation_as_json(const explain_report& report) {
+  const auto& [file, recorded, past, found] = report;
+  json_value growing = json_value::array();
+  for (const detail::growing_site& each : found.growing.sites) {
+    growing.push_back({{"site", past.stacks.sites()[each.site]},
+                       {"bytes_each_iteration", each.bytes_each_iteration},
+                       {"last_bytes", each.last_bytes}});
+  }
+  json_value others = json_value::array();
+  for (const detail::device_summary& each : past.other_devices) {
+    others.push_back({{"recorded_device", each.device},
+                      {"allocations", each.allocations},
+                      {"peak_live_bytes", each.peak_live_bytes},
+                      {"recorded_peak_reserved_bytes", or_null(each.peak_held_bytes)}});
+  }
+  const auto known_if = [](bool known, const json_value& value) {
+    return known ? value : json_value();
+  };
+  const detail::found_budget budget = found.budget.value_or(detail::found_budget{});
+  print_json({
+      {"format", name_of(recorded.format)},
+      {"recorded_device", recorded.device},
+      {"hardware", known_if(past.by_weir, past.hardware)},
+      {"events", past.events},
+      {"streams", recorded.streams},
+      {"peak_live_bytes", recorded.peak_live_bytes},
+      {"peak_by_site", shares_as_json(past, found.peak_by_site)},
+      {"older_by_site", shares_as_json(past, found.older_by_site)},
+      {"at_peak", state_as_json(report, found.peak)},
+      {"at_end", state_as_json(report, found.end)},
+      {"ooms", failures_as_json(report)},
+      {"iterations", known_if(found.growing.iterations != 0, found.growing.iterations)},
+      {"growing_sites", growing},
+      {"older_bytes", found.older_bytes_at_start},
+      {"peak_with_older_bytes", found.peak_with_older_bytes},
+      {"recorded_peak_reserved_bytes", or_null(found.peak_held_bytes)},
+      {"smallest_budget_bytes", known_if(found.budget.has_value(), budget.bytes)},
+      {"smallest_budget_precision_bytes",
+       known_if(found.budget.has_value(), budget.precision_bytes)},
+      {"cut_short", recorded.cut_short},
+      {"dropped_events", known_if(past.by_weir, past.dropped_events)},
+      {"other_devices", others},
+      {"cannot_tell", found.limits},
+  });
+}
+
+}  // namespace weir::cli

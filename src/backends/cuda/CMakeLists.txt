@@ -1,0 +1,8 @@
+target_sources(weir_pool PRIVATE
+  api.cpp
+  device.cpp
+  discovery.cpp
+  kernels.cpp
+  memory.cpp
+  native.cpp
+  stream.cpp)

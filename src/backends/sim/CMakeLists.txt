@@ -1,0 +1,7 @@
+target_sources(weir_pool PRIVATE
+  device.cpp
+  driver.cpp
+  history.cpp
+  memory.cpp
+  native.cpp
+  stream.cpp)

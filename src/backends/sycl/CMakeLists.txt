@@ -1,0 +1,5 @@
+if(WEIR_SYCL)
+  weir_add_sycl_sources(weir_pool device.cpp discovery.cpp memory.cpp native.cpp stream.cpp)
+else()
+  target_sources(weir_pool PRIVATE absent.cpp)
+endif()

@@ -1,0 +1,3 @@
+target_sources(weir_pool PRIVATE
+  offset_allocator.cpp
+  offset_allocator_check.cpp)

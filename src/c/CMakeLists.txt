@@ -1,0 +1,7 @@
+target_sources(weir_pool PRIVATE boundary.cpp devices.cpp memory.cpp natives.cpp)
+if(WEIR_SYCL)
+  weir_add_sycl_sources(weir_pool sycl/natives.cpp)
+endif()
+if(WEIR_BUILD_ALGORITHMS)
+  target_sources(weir PRIVATE scans.cpp trees.cpp)
+endif()

@@ -1,0 +1,8 @@
+target_sources(weir_pool PRIVATE
+  backend.cpp
+  handles.cpp
+  host_region.cpp
+  ledger.cpp
+  operands.cpp
+  stacks.cpp
+  stream_state.cpp)

@@ -1,0 +1,61 @@
+#include <string>
+
+#include <weir/workspace.hpp>
+
+#include "device/access.hpp"
+#include "memory/scratch/default_pool.hpp"
+
+namespace weir {
+
+using detail::access;
+
+void workspace::reserve(std::size_t bytes) {
+  if (bytes <= size()) return;
+  if (access::state(stream_).is_captured()) {
+    throw error("a workspace cannot grow while its stream is being captured; reserve " +
+                std::to_string(bytes) + " bytes before the capture");
+  }
+  std::shared_ptr<pool> by_default;
+  if (pool_ == nullptr) {
+    by_default = detail::share_default_pool(access::state(stream_).device(), memory::device);
+  }
+  pool& from = pool_ != nullptr ? *pool_ : *by_default;
+  // Doubling keeps a count that creeps up from allocating at each step.
+  std::optional<buffer> larger;
+  if (bytes < 2 * size()) larger = from.try_allocate(2 * size(), stream_);
+  if (!larger) larger = from.allocate(bytes, stream_);
+  if (in_a_graph_) outgrown_in_graphs_.push_back(std::move(block_));
+  block_ = std::move(*larger);
+  in_a_graph_ = false;
+}
+
+namespace detail {
+
+workspace_loan::workspace_loan(workspace& kept, std::size_t bytes, const stream& on) {
+  if (&access::state(kept.stream_) != &access::state(on)) {
+    throw invalid_argument("the workspace is another stream's; keep one for each stream");
+  }
+  if (bytes == 0) return;
+  kept.reserve(bytes);
+  kept.in_a_graph_ = kept.in_a_graph_ || access::state(on).is_captured();
+  memory_ = kept.block_;
+}
+
+workspace_loan::workspace_loan(scratchpad& scratch, std::size_t bytes, const stream& on)
+    : scratch_(&scratch) {
+  if (!scratch.stream_ || &access::state(*scratch.stream_) != &access::state(on)) {
+    throw invalid_argument("the scratchpad is not this stream's, so it cannot lend a workspace");
+  }
+  if (bytes == 0) return;
+  if (access::state(on).is_captured()) {
+    throw error(
+        "a stream that is being captured cannot borrow from a scratchpad, since the graph would "
+        "outlive the memory; pass a buffer or a weir::workspace");
+  }
+  const scratchpad::position before = scratch.mark();
+  memory_ = scratch.allocate(memory::device, bytes);
+  mark_ = before;
+}
+
+}  // namespace detail
+}  // namespace weir

@@ -1,0 +1,167 @@
+// One spillable buffer: who uses it, and how it moves without losing a byte.
+
+#include "memory/spill/movable.hpp"
+
+#include <algorithm>
+
+#include "device/access.hpp"
+#include "memory/pool/pool_state.hpp"
+
+namespace weir {
+namespace detail {
+namespace {
+
+std::atomic<std::uint64_t> next_buffer_id{1};
+
+/// An epoch, sealed, that covers all the stream's work so far.
+epoch fence(stream_state& stream) {
+  const epoch now = stream.open();
+  stream.seal_through(now);
+  return now;
+}
+
+void add_use(buffer& block, stream_state& user) {
+  const lease& held = access::lease(block);
+  held.pool->used_on(held, user);
+}
+
+}  // namespace
+
+movable::movable(buffer block, place where, const planned_buffer& plan, stream_state& home)
+    : id_(next_buffer_id++),
+      plan_(plan),
+      block_(std::move(block)),
+      where_(where),
+      users_{home.shared_from_this()} {
+  if (auto view = access::lease(block_).base->make_view()) views_.push_back(std::move(view));
+}
+
+span movable::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return views_.empty() ? block_ : access::through(views_.back().get(), block_);
+}
+
+movable::sighting movable::look() const {
+  const std::lock_guard lock(mutex_);
+  return {where_, !plan_.device_only && locks_ == 0 && block_.size() != 0, access::lease(block_)};
+}
+
+void movable::add_lock(int change) {
+  const std::lock_guard lock(mutex_);
+  locks_ = std::max(locks_ + change, 0);
+}
+
+void movable::used_on(const stream& other) {
+  const std::lock_guard lock(mutex_);
+  note_user(access::state(other));
+}
+
+void movable::note_user(stream_state& user) {
+  add_use(block_, user);
+  const auto known = user.shared_from_this();
+  if (std::find(users_.begin(), users_.end(), known) == users_.end()) users_.push_back(known);
+}
+
+void movable::free(const stream* last_user) noexcept {
+  const std::lock_guard lock(mutex_);
+  last_user != nullptr ? block_.reset(*last_user) : block_.reset();
+}
+
+bool movable::move_into(buffer target, const stream& on) {
+  stream_state& mover = access::state(on);
+  const std::lock_guard lock(mutex_);
+  if (locks_ != 0 || block_.size() == 0) return false;
+
+  note_user(mover);
+  for (const auto& user : users_) {
+    if (user->takes_work()) add_use(target, *user);
+  }
+  auto view = access::lease(target).base->make_view();
+  if (view) views_.reserve(views_.size() + 1);
+  copy_between_waits(target, mover);
+
+  // Nothing fails from here on.
+  std::erase_if(users_, [](const auto& user) { return !user->takes_work(); });
+  if (view) {
+    views_.back()->go_stale();
+    views_.push_back(std::move(view));
+  }
+  block_.reset(on);
+  block_ = std::move(target);
+  where_ = where_ == place::device ? place::host : place::device;
+  ++generation_;
+  return true;
+}
+
+void movable::copy_between_waits(span target, stream_state& on) {
+  for (const auto& user : users_) {
+    if (user.get() != &on) on.wait_for(*user, fence(*user));
+  }
+  on.relocate(access::locate(target), access::locate(block_));
+  try {
+    hold_users_behind(on);
+  } catch (const error&) {
+    // The buffer stays, and its streams go on to write what the abandoned copy still reads.
+    on.wait_on_host(fence(on));
+    throw;
+  }
+}
+
+void movable::hold_users_behind(stream_state& on) {
+  if (users_.size() == 1) return;
+  const epoch copied = fence(on);
+  for (const auto& user : users_) user->wait_for(on, copied);
+}
+
+}  // namespace detail
+
+spillable_buffer& spillable_buffer::operator=(spillable_buffer&& other) noexcept {
+  if (this != &other) {
+    reset();
+    state_ = std::move(other.state_);
+  }
+  return *this;
+}
+
+spillable_buffer::operator span() const noexcept {
+  return state_ ? state_->bytes() : span();
+}
+
+std::size_t spillable_buffer::size() const noexcept {
+  return state_ ? state_->plan().bytes : 0;
+}
+
+place spillable_buffer::where() const noexcept {
+  return state_ ? state_->look().where : place::device;
+}
+
+std::uint64_t spillable_buffer::generation() const noexcept {
+  return state_ ? state_->generation() : 0;
+}
+
+std::uint64_t spillable_buffer::id() const noexcept {
+  return state_ ? state_->id() : 0;
+}
+
+void spillable_buffer::lock() noexcept {
+  if (state_) state_->add_lock(1);
+}
+
+void spillable_buffer::unlock() noexcept {
+  if (state_) state_->add_lock(-1);
+}
+
+void spillable_buffer::used_on(const stream& other) {
+  if (state_) state_->used_on(other);
+}
+
+// A mover may hold the record for a while longer, but the block is freed now.
+void spillable_buffer::reset() noexcept {
+  if (state_) std::exchange(state_, nullptr)->free(nullptr);
+}
+
+void spillable_buffer::reset(const stream& last_user) noexcept {
+  if (state_) std::exchange(state_, nullptr)->free(&last_user);
+}
+
+}  // namespace weir

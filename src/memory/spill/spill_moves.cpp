@@ -1,0 +1,120 @@
+// Which live buffers move to the host, and which come back.
+
+#include <algorithm>
+
+#include "core/log.hpp"
+#include "device/access.hpp"
+#include "memory/spill/spill_state.hpp"
+
+namespace weir::detail {
+
+/// The buffers there that may move, best first.
+std::vector<spill_state::candidate> spill_state::candidates(place where) {
+  std::vector<candidate> found;
+  {
+    const std::lock_guard lock(records_mutex_);
+    for (const auto& each : records_) {
+      if (auto record = each.lock()) found.push_back({std::move(record), {}});
+    }
+  }
+  for (candidate& each : found) {
+    const movable::sighting seen = each.record->look();
+    if (seen.may_move && seen.where == where) each.block = seen.block;
+  }
+  std::erase_if(found, [](const candidate& each) { return each.block.size == 0; });
+  std::stable_sort(found.begin(), found.end(), [](const candidate& a, const candidate& b) {
+    return ranks_before(a.record->plan(), b.record->plan());
+  });
+  return found;
+}
+
+/// The buffers whose going lets `bytes` fit. None if that takes more than the host can have.
+std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t bytes) {
+  struct victim {
+    candidate chosen;
+    segment_id segment;
+    extent bytes;
+  };
+
+  const std::vector<candidate> all = candidates(place::device);
+  layout on_device = device_.survey();
+  layout on_host = host().survey();
+  std::vector<victim> victims;
+  for (auto each = all.rbegin(); !on_device.find(bytes); ++each) {
+    if (each == all.rend()) return {};
+    const lease& block = each->block;
+    const auto segment = device_.segment_of(block);
+    if (!segment || !on_device.has_segment(*segment)) continue;
+    const auto pinned = on_host.take(block.size);
+    if (!pinned) continue;
+    if (one_ledger()) on_device.share_ledger(*pinned);
+    victims.push_back({*each, *segment, {block.offset, block.offset + block.size}});
+    on_device.release(*segment, victims.back().bytes);
+  }
+
+  // A late choice may have made earlier ones needless. The better ones are spared first.
+  std::vector<candidate> needed;
+  for (; !victims.empty(); victims.pop_back()) {
+    const victim& last = victims.back();
+    on_device.occupy(last.segment, last.bytes);
+    if (on_device.find(bytes)) continue;
+    on_device.release(last.segment, last.bytes);
+    needed.push_back(last.chosen);
+  }
+  std::reverse(needed.begin(), needed.end());
+  return needed;
+}
+
+/// Returns whether it is worth trying again, which it is also if a victim was locked or freed.
+bool spill_state::move_out_for(std::size_t bytes, const stream& on,
+                               std::vector<std::uint64_t>& moved) {
+  const std::vector<candidate> victims = choose_victims(bytes);
+  for (const candidate& each : victims) {
+    auto target = take(host(), each.block.size, on, placing::planned);
+    if (!target) return false;
+    if (!move(each, std::move(*target), on, moved)) break;
+  }
+  return !victims.empty();
+}
+
+bool spill_state::move(const candidate& chosen, buffer target, const stream& on,
+                       std::vector<std::uint64_t>& moved) {
+  const bool out = chosen.block.pool == &device_;
+  if (moved.size() == moved.capacity()) moved.reserve(2 * moved.size() + 1);
+  if (!chosen.record->move_into(std::move(target), on)) return false;
+  moved.push_back(chosen.record->id());
+  log(out ? log_level::warning : log_level::info, [&] {
+    return device_.device().info().name + ": moved buffer " + std::to_string(moved.back()) + " (" +
+           format_bytes(chosen.block.size) + ") " + (out ? "to host memory" : "back to the device");
+  });
+  return true;
+}
+
+buffer spill_state::allocate_making_room(std::size_t bytes, const stream& on,
+                                         std::vector<std::uint64_t>& moved) {
+  require_device_memory();
+  const std::lock_guard lock(one_mover_);
+  // Other threads may take the room that was made, or free enough by themselves.
+  std::optional<buffer> block = take(device_, bytes, on, placing::movable);
+  for (bool hope = true; !block && hope;) {
+    hope = move_out_for(bytes, on, moved);
+    block = take(device_, bytes, on, placing::movable);
+  }
+  if (block) return std::move(*block);
+  throw device_.shortage(bytes, &access::state(on),
+                         "moving out the buffers that are spillable and not locked would not "
+                         "make room; " +
+                             host_situation());
+}
+
+void spill_state::bring_back(const stream& on, std::vector<std::uint64_t>& moved) {
+  require_device_memory();
+  const std::lock_guard lock(one_mover_);
+  device_.device().reconcile();
+  for (const candidate& each : candidates(place::host)) {
+    auto target = take(device_, each.block.size, on, placing::planned);
+    if (target) move(each, std::move(*target), on, moved);
+  }
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,130 @@
+// Where new spillable buffers go, and saying so ahead.
+
+#include "memory/spill/spill_state.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/log.hpp"
+#include "device/access.hpp"
+
+namespace weir::detail {
+namespace {
+
+std::vector<std::size_t> order_of_placing(std::span<const planned_buffer> plans) {
+  std::vector<std::size_t> order(plans.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return ranks_before(plans[a], plans[b]); });
+  return order;
+}
+
+}  // namespace
+
+void spill_state::require_device_memory() const {
+  if (device_.kind() != memory::device)
+    throw invalid_argument("only a pool of device memory can spill");
+}
+
+pool_state& spill_state::host() {
+  std::call_once(host_made_, [&] {
+    host_.emplace(access::wrap(device_.device().shared_from_this()), host_options_);
+    host_in_use_ = &access::state(*host_);
+  });
+  return *host_in_use_;
+}
+
+std::optional<buffer> spill_state::take(pool_state& from, std::size_t bytes, const stream& on,
+                                        placing how) {
+  buffer taken;
+  if (!from.allocate_unusual(access::lease(taken), bytes, access::state(on),
+                             pool::default_alignment, how)) {
+    return std::nullopt;
+  }
+  return taken;
+}
+
+spillable_buffer spill_state::allocate(const planned_buffer& plan, const stream& on) {
+  require_device_memory();
+  return place_new(plan, on, placing::movable);
+}
+
+spillable_buffer spill_state::place_new(const planned_buffer& plan, const stream& on, placing how) {
+  if (auto block = take(device_, plan.bytes, on, how)) {
+    return enrol(std::move(*block), place::device, plan, on);
+  }
+  auto block = plan.device_only ? std::nullopt : take(host(), plan.bytes, on, how);
+  if (!block) throw no_place_for(plan, on);
+  spillable_buffer spilled = enrol(std::move(*block), place::host, plan, on);
+  log(log_level::warning, [&] {
+    return device_.device().info().name + ": no room for buffer " + std::to_string(spilled.id()) +
+           " (" + format_bytes(plan.bytes) + "), which is in host memory";
+  });
+  return spilled;
+}
+
+spillable_buffer spill_state::enrol(buffer block, place where, const planned_buffer& plan,
+                                    const stream& on) {
+  if (block.size() == 0) return {};
+  auto record = std::make_shared<movable>(std::move(block), where, plan, access::state(on));
+  const std::lock_guard lock(records_mutex_);
+  if (records_.size() == records_.capacity()) {
+    std::erase_if(records_, [](const auto& each) { return each.expired(); });
+    records_.reserve(2 * records_.size() + 16);  // so that sweeps stay rare
+  }
+  records_.push_back(record);
+  return access::make<spillable_buffer>(std::move(record));
+}
+
+std::vector<place> spill_state::predict(std::span<const planned_buffer> plans) {
+  require_device_memory();
+  device_.device().reconcile();
+  layout on_device = device_.survey();
+  layout on_host = host().survey();
+
+  std::vector<place> places(plans.size(), place::nowhere);
+  const auto fits = [&](layout& here, layout& other, std::size_t bytes) {
+    const auto pinned = here.take(bytes);
+    if (pinned && one_ledger()) other.share_ledger(*pinned);
+    return pinned.has_value();
+  };
+  for (const std::size_t i : order_of_placing(plans)) {
+    if (fits(on_device, on_host, plans[i].bytes)) {
+      places[i] = place::device;
+    } else if (!plans[i].device_only && fits(on_host, on_device, plans[i].bytes)) {
+      places[i] = place::host;
+    }
+  }
+  return places;
+}
+
+std::vector<spillable_buffer> spill_state::allocate_all(std::span<const planned_buffer> plans,
+                                                        const stream& on) {
+  const std::vector<place> places = predict(plans);
+  if (const auto lost = std::find(places.begin(), places.end(), place::nowhere);
+      lost != places.end()) {
+    const auto index = static_cast<std::size_t>(lost - places.begin());
+    throw device_.shortage(plans[index].bytes, &access::state(on),
+                           "buffer " + std::to_string(index) + " of the list would not fit after " +
+                               "those that rank before it; " +
+                               (plans[index].device_only ? "it may not spill" : host_situation()));
+  }
+  std::vector<spillable_buffer> buffers(plans.size());
+  for (const std::size_t i : order_of_placing(plans)) {
+    buffers[i] = place_new(plans[i], on, placing::planned);
+  }
+  return buffers;
+}
+
+std::string spill_state::host_situation() {
+  return "the host has " + format_bytes(host().stats().live_bytes) + " spilled of the " +
+         format_bytes(host().limit_bytes()) + " that it allows";
+}
+
+out_of_memory spill_state::no_place_for(const planned_buffer& plan, const stream& on) {
+  return device_.shortage(
+      plan.bytes, &access::state(on),
+      plan.device_only ? "" : host_situation() + "; raise a limit, or free some buffers");
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,5 @@
+target_sources(weir_pool PRIVATE
+  helper_threads.cpp
+  host_memory.cpp
+  host_pages.cpp
+  process_exit.cpp)

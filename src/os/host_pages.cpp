@@ -1,0 +1,152 @@
+#include "os/host_pages.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <system_error>
+
+#include <weir/error.hpp>
+
+#include "os/process_exit.hpp"
+
+namespace weir::detail {
+namespace {
+
+constexpr std::size_t huge_page = 2 * mib;
+constexpr int private_pages = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+[[noreturn]] void fail_system_call(const std::string& call) {
+  throw error(call + " failed: " + std::generic_category().message(errno));
+}
+
+bool is_mapped(const void* result) {
+  return result != MAP_FAILED;  // NOLINT(performance-no-int-to-ptr)
+}
+
+#if defined(__linux__)
+using page_state = unsigned char;
+
+/// From Linux 5.14. It faults pages in as a write would, but writes nothing.
+bool populate(void* first, std::size_t bytes) {
+  constexpr int populate_write = 23;  // older C libraries lack the name
+  return madvise(first, bytes, populate_write) == 0;
+}
+
+bool discard(void* first, std::size_t bytes) {
+  return madvise(first, bytes, MADV_DONTNEED) == 0;
+}
+
+void allow_huge_pages(std::byte* start, extent part, bool allowed) {
+  madvise(start + part.begin, part.size(), allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+#else
+using page_state = char;
+
+bool populate(void* /*first*/, std::size_t /*bytes*/) {
+  return false;
+}
+
+/// MADV_DONTNEED frees nothing here.
+bool discard(void* first, std::size_t bytes) {
+  return is_mapped(mmap(first, bytes, PROT_READ | PROT_WRITE, private_pages | MAP_FIXED, -1, 0));
+}
+
+void allow_huge_pages(std::byte* /*start*/, extent /*part*/, bool /*allowed*/) {}
+#endif
+
+}  // namespace
+
+std::size_t host_page_bytes() {
+  return static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+}
+
+void host_pager::make_resident(extent part) {
+  if (populate(start_ + part.begin, part.size())) return;
+  host_pager::keep(part);
+  host_pager::let_go(part);
+}
+
+void host_pager::keep(extent part) {
+  if (mlock(start_ + part.begin, part.size()) == 0) return;
+  std::string reason = std::generic_category().message(errno);
+  host_pager::let_go(part);  // some pages may have been locked
+  if (rlimit limit{}; getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    reason = "RLIMIT_MEMLOCK is " + format_bytes(limit.rlim_cur) + "; raise it with `ulimit -l`";
+  }
+  throw error("cannot lock " + format_bytes(part.size()) + " more: " + reason);
+}
+
+void host_pager::let_go(extent part) noexcept {
+  munlock(start_ + part.begin, part.size());
+}
+
+std::size_t host_pager::resident_bytes(extent part) const {
+  const std::size_t page = host_page_bytes();
+  std::array<page_state, 4096> states{};
+  std::size_t resident = 0;
+  for (std::size_t at = part.begin; at < part.end; at += states.size() * page) {
+    const std::size_t bytes = std::min(states.size() * page, part.end - at);
+    if (mincore(start_ + at, bytes, states.data()) != 0) fail_system_call("mincore");
+    for (std::size_t i = 0; i * page < bytes; ++i) {
+      if ((states.at(i) & 1) != 0) resident += std::min(page, bytes - i * page);
+    }
+  }
+  return resident;
+}
+
+void host_pager::evict(extent part) noexcept {
+  madvise(start_ + part.begin, round_down(part.size(), host_page_bytes()), MADV_DONTNEED);
+}
+
+std::unique_ptr<anonymous_pages> anonymous_pages::reserve(std::size_t bytes,
+                                                          std::size_t alignment) {
+  bytes = round_up(bytes, host_page_bytes());
+  if (bytes >= huge_page) alignment = std::max(alignment, huge_page);
+  const std::size_t slack = excess(alignment, host_page_bytes());
+  void* const mapped = mmap(nullptr, bytes + slack, PROT_NONE, private_pages, -1, 0);
+  if (!is_mapped(mapped)) return nullptr;
+  const auto address = reinterpret_cast<std::uintptr_t>(mapped);
+  const std::size_t front = round_up(address, alignment) - address;
+  std::byte* const start = static_cast<std::byte*>(mapped) + front;
+  if (front != 0) munmap(mapped, front);
+  if (front != slack) munmap(start + bytes, slack - front);
+  return std::make_unique<anonymous_pages>(start, bytes);
+}
+
+std::unique_ptr<anonymous_pages> anonymous_pages::allocate(std::size_t bytes,
+                                                           std::size_t alignment) {
+  auto pages = reserve(bytes, alignment);
+  return pages && pages->commit({0, pages->size()}) ? std::move(pages) : nullptr;
+}
+
+anonymous_pages::~anonymous_pages() {
+  if (!process_is_exiting()) munmap(start(), bytes_);
+}
+
+bool anonymous_pages::commit(extent part) {
+  if (mprotect(start() + part.begin, part.size(), PROT_READ | PROT_WRITE) != 0) {
+    if (errno == ENOMEM) return false;
+    fail_system_call("mprotect");
+  }
+  const extent whole{round_up(part.begin, huge_page), round_down(part.end, huge_page)};
+  if (whole.size() != 0) allow_huge_pages(start(), whole, true);
+  return true;
+}
+
+// The pages stay accessible. Protecting each hole would split the mapping, and a process may have
+// only about 65,000 of those.
+void anonymous_pages::decommit(extent part) {
+  // Otherwise a huge page that is only partly committed would come back whole.
+  allow_huge_pages(
+      start(), {round_down(part.begin, huge_page), std::min(round_up(part.end, huge_page), bytes_)},
+      false);
+  if (!discard(start() + part.begin, part.size())) fail_system_call("giving pages back");
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,54 @@
+// Memory from the operating system, and its pages.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "os/pager.hpp"
+
+namespace weir::detail {
+
+std::size_t host_page_bytes();
+
+/// Over memory that somebody else owns. It keeps pages by locking them.
+class host_pager : public pager {
+ public:
+  explicit host_pager(std::byte* start) : start_(start) {}
+
+  [[nodiscard]] std::byte* start() const { return start_; }
+
+  void make_resident(extent part) override;
+  void keep(extent part) override;
+  void let_go(extent part) noexcept override;
+  [[nodiscard]] std::size_t resident_bytes(extent part) const override;
+  void evict(extent part) noexcept override;
+
+ private:
+  std::byte* start_;
+};
+
+/// A private anonymous mapping of whole pages, which are huge ones where the system has them.
+class anonymous_pages final : public host_pager {
+ public:
+  // These give null if there are no addresses or no memory.
+  static std::unique_ptr<anonymous_pages> reserve(std::size_t bytes, std::size_t alignment);
+  static std::unique_ptr<anonymous_pages> allocate(std::size_t bytes, std::size_t alignment);
+
+  anonymous_pages(std::byte* start, std::size_t bytes) : host_pager(start), bytes_(bytes) {}
+  anonymous_pages(const anonymous_pages&) = delete;
+  anonymous_pages& operator=(const anonymous_pages&) = delete;
+  /// Unmaps them, unless the process is exiting: a stream may still be at work then.
+  ~anonymous_pages() override;
+
+  [[nodiscard]] std::size_t size() const { return bytes_; }
+
+  /// False if there is no memory.
+  bool commit(extent part);
+  /// Throws `weir::error` if the pages stay, as locked ones do.
+  void decommit(extent part);
+
+ private:
+  std::size_t bytes_;
+};
+
+}  // namespace weir::detail

@@ -1,0 +1,31 @@
+// One function for each format. Each throws `bad_trace`.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string_view>
+
+#include "trace/read/trace.hpp"
+
+namespace weir::detail {
+
+class csv_table;
+class unpacked_file;
+
+/// The allocations of each device that has events.
+using device_counts = std::map<std::int64_t, std::size_t>;
+
+/// Chooses the device and calls `read(device, details)`. For a history, it sums up the others too.
+trace read_one_device(const device_counts& allocations, const read_options& options,
+                      const std::function<trace(std::int64_t, history*)>& read);
+
+trace read_torch_snapshot(std::string_view pickle, const read_options& options);
+trace read_kineto(unpacked_file& json, const read_options& options);
+
+bool is_static_csv(const csv_table& table);
+trace read_static_csv(csv_table& table, history* details);
+
+bool is_rmm_csv(const csv_table& table);
+trace read_rmm_csv(csv_table& table, history* details);
+
+}  // namespace weir::detail

@@ -1,0 +1,3 @@
+target_sources(weir_trace PRIVATE
+  checker.cpp
+  replay.cpp)

@@ -1,0 +1,138 @@
+#include "trace/replay/checker.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <vector>
+
+#include <weir/cpu.hpp>
+#include <weir/error.hpp>
+
+#include "backends/sim/device.hpp"
+#include "core/sizes.hpp"
+
+namespace weir::detail {
+namespace {
+
+bool holds_only(const std::uint8_t* bytes, std::size_t count, std::uint8_t value) {
+  return bytes[0] == value && std::memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+[[noreturn]] void report(const std::string& what) {
+  throw error("verification failed: " + what);
+}
+
+/// The simulator knows what each byte holds, and also whether it was only by luck.
+class sim_checker final : public checker {
+ public:
+  explicit sim_checker(const device& owner) : owner_(owner) {}
+
+  void expect(const stream& on, span block, std::uint8_t value) override {
+    sim_expect(on, block, value);
+  }
+
+  void finish() override {
+    if (const auto faults = sim::faults(owner_); !faults.empty()) report(faults.front());
+  }
+
+ private:
+  device owner_;
+};
+
+/// Reads the block where it is, on the stream's thread.
+class cpu_checker final : public checker {
+ public:
+  void expect(const stream& on, span block, std::uint8_t value) override {
+    if (block.empty()) return;
+    for (auto ahead = tally_->ahead.load(); ahead > most_ahead; ahead = tally_->ahead) {
+      tally_->ahead.wait(ahead);
+    }
+    const std::size_t weight = std::max(block.size(), least_weight);
+    tally_->ahead += weight;
+    const auto* const bytes = static_cast<const std::uint8_t*>(cpu::pointer(block));
+    cpu::launch(on, [tally = tally_, bytes, count = block.size(), value, weight] {
+      if (!holds_only(bytes, count, value)) tally->failed = true;
+      tally->ahead -= weight;
+      tally->ahead.notify_one();
+    });
+  }
+
+  void finish() override {
+    if (tally_->failed) report("a block was overwritten");
+  }
+
+ private:
+  static constexpr std::size_t most_ahead = gib;
+  static constexpr std::size_t least_weight = 64 * kib;
+
+  struct tally {
+    std::atomic<std::size_t> ahead{0};
+    std::atomic<bool> failed{false};
+  };
+
+  std::shared_ptr<tally> tally_ = std::make_shared<tally>();
+};
+
+/// Downloads the block piece by piece, and looks at the oldest piece when too many are under way.
+class downloading_checker final : public checker {
+ public:
+  ~downloading_checker() override {
+    for (const piece& each : under_way_) {
+      try {
+        each.arrival.synchronize();  // the device must not write to freed memory
+      } catch (const error&) {
+        // Then it writes nothing.
+      }
+    }
+  }
+
+  void expect(const stream& on, span block, std::uint8_t value) override {
+    for (std::size_t at = 0; at < block.size(); at += piece_bytes) {
+      std::vector<std::uint8_t> bytes;
+      if (under_way_.size() == most_pieces) bytes = check_oldest();
+      const std::size_t count = std::min(piece_bytes, block.size() - at);
+      bytes.resize(std::max(bytes.size(), count));
+      piece& next = under_way_.emplace_back(piece{std::move(bytes), count, value, {}});
+      on.download(std::span(next.bytes.data(), count), block.subspan(at, count));
+      next.arrival = on.record();
+    }
+  }
+
+  void finish() override {
+    while (!under_way_.empty()) check_oldest();
+  }
+
+ private:
+  static constexpr std::size_t piece_bytes = mib;
+  static constexpr std::size_t most_pieces = 16;
+
+  struct piece {
+    std::vector<std::uint8_t> bytes;
+    std::size_t count;
+    std::uint8_t value;
+    event arrival;
+  };
+
+  /// Gives the piece's memory, to use again.
+  std::vector<std::uint8_t> check_oldest() {
+    under_way_.front().arrival.synchronize();
+    piece oldest = std::move(under_way_.front());
+    under_way_.pop_front();
+    if (!holds_only(oldest.bytes.data(), oldest.count, oldest.value))
+      report("a block was overwritten");
+    return std::move(oldest.bytes);
+  }
+
+  std::deque<piece> under_way_;
+};
+
+}  // namespace
+
+std::unique_ptr<checker> make_checker(const device& owner) {
+  if (is_sim(owner)) return std::make_unique<sim_checker>(owner);
+  if (owner.info().name == "cpu") return std::make_unique<cpu_checker>();
+  return std::make_unique<downloading_checker>();
+}
+
+}  // namespace weir::detail
