@@ -9,6 +9,7 @@
 
 #include "commands.hpp"
 #include "core/sizes.hpp"
+#include "device/access.hpp"
 #include "idle_trial.hpp"
 #include "progress.hpp"
 #include "text.hpp"
@@ -134,13 +135,14 @@ std::chrono::duration<double> checked_seconds(const char* flag, double seconds) 
 }
 
 idle_plan plan_for(const idle_arguments& given, const device& on) {
-  const bool unwires = on.info().name.starts_with("metal");
+  const bool unwires = detail::backend_of(on) == detail::backend_kind::metal;
   const idle_plan plan{parse_size(given.size),
                        checked_seconds("--pause", given.pause.value_or(unwires ? 8 : 0.5)),
                        checked_seconds("--lead", given.lead), !unwires};
   if (plan.bytes == 0) throw invalid_argument("--size must not be 0");
   if (given.rounds < 1) throw invalid_argument("--rounds must be 1 or more");
-  if (on.info().name == "sim") throw invalid_argument("sim has no real memory to measure");
+  if (detail::backend_of(on) == detail::backend_kind::sim)
+    throw invalid_argument("sim has no real memory to measure");
   if (const std::size_t left = on.usage().available_bytes; plan.bytes > left) {
     throw error(
         fmt::format("{} has only {}; choose a smaller --size", on.info().name, format_bytes(left)));

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include <weir/device.hpp>
+
+#include "device/backend_kind.hpp"
 
 namespace weir::detail {
 
@@ -12,6 +16,9 @@ struct listed_device {
   device_info info;
   bool is_gpu = false;
 };
+
+/// The back end that a name such as `cuda` or `cuda:1` starts with.
+std::optional<backend_kind> backend_named(std::string_view name);
 
 // `list_*` throws `weir::error` with the reason if the back end has no device. `open_*` takes a
 // position in that list.

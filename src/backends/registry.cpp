@@ -12,18 +12,19 @@ namespace weir {
 namespace {
 
 struct backend {
+  detail::backend_kind kind;
   std::string_view name;
   std::vector<detail::listed_device> (*list)();
   device (*open)(std::size_t index);
 };
 
 constexpr std::array backends{
-    backend{"cpu", detail::list_cpu, detail::open_cpu},
-    backend{"sim", detail::list_sim, detail::open_sim},
-    backend{"cuda", detail::list_cuda, detail::open_cuda},
-    backend{"metal", detail::list_metal, detail::open_metal},
-    backend{"opencl", detail::list_opencl, detail::open_opencl},
-    backend{"sycl", detail::list_sycl, detail::open_sycl},
+    backend{detail::backend_kind::cpu, "cpu", detail::list_cpu, detail::open_cpu},
+    backend{detail::backend_kind::sim, "sim", detail::list_sim, detail::open_sim},
+    backend{detail::backend_kind::cuda, "cuda", detail::list_cuda, detail::open_cuda},
+    backend{detail::backend_kind::metal, "metal", detail::list_metal, detail::open_metal},
+    backend{detail::backend_kind::opencl, "opencl", detail::list_opencl, detail::open_opencl},
+    backend{detail::backend_kind::sycl, "sycl", detail::list_sycl, detail::open_sycl},
 };
 
 device open_numbered(const backend& chosen, std::size_t index, std::string_view name) {
@@ -40,12 +41,19 @@ device open_numbered(const backend& chosen, std::size_t index, std::string_view 
 
 }  // namespace
 
+std::optional<detail::backend_kind> detail::backend_named(std::string_view name) {
+  for (const backend& each : backends) {
+    if (each.name == name.substr(0, name.find(':'))) return each.kind;
+  }
+  return std::nullopt;
+}
+
 device open(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
   const auto index = detail::parse_number<std::size_t>(number);
   for (const backend& each : backends) {
-    if (each.name == name.substr(0, colon) && index) {
+    if (each.kind == detail::backend_named(name) && index) {
       return open_numbered(each, *index, name);
     }
   }

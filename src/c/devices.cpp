@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "backends/backends.hpp"
 #include "c/boundary.hpp"
 #include "c/natives.hpp"
 #include "device/access.hpp"
@@ -31,8 +32,10 @@ weir_status weir_device_open(const char* name, weir_device** opened) {
 weir_status weir_device_adopt(const char* back_end, const void* context, const void* id,
                               weir_device** adopted) {
   return c::produce(adopted, [&] {
-    const auto adopt = c::native_function(&c::given(back_end, "the back end's name"),
-                                          &c::natives::adopt_device, "adopt a device");
+    const std::string_view name = &c::given(back_end, "the back end's name");
+    const auto backend = weir::detail::backend_named(name);
+    const auto adopt = backend ? c::natives_of(*backend).adopt_device : nullptr;
+    if (adopt == nullptr) c::refuse_native("adopt a device", name);
     return new weir_device{adopt(const_cast<void*>(context), const_cast<void*>(id))};
   });
 }
@@ -60,8 +63,8 @@ weir_status weir_device_set_headroom(weir_device* device, size_t bytes) {
 weir_status weir_device_reserve_stacks(weir_device* device, void* const* kernels, size_t count) {
   return c::attempt([&] {
     const weir::device& owner = c::device_of(device);
-    c::native_function(owner.info().name, &c::natives::reserve_stacks, "reserve stacks")(
-        owner, array_at(kernels, count, "the array of kernels"));
+    c::native_function(weir::detail::access::state(owner), &c::natives::reserve_stacks,
+                       "reserve stacks")(owner, array_at(kernels, count, "the array of kernels"));
   });
 }
 
@@ -76,10 +79,11 @@ weir_status weir_stream_adopt(weir_device* device, const void* native,
                               const weir_stream_options* options, weir_stream** adopted) {
   return c::produce(adopted, [&] {
     const weir::device& owner = c::device_of(device);
-    const std::string& name = owner.info().name;
-    const auto adopt = c::native_function(name, &c::natives::adopt_stream, "adopt a stream");
-    return new weir_stream{adopt(owner, const_cast<void*>(native),
-                                 stream_options_from(options, c::natives_of(name).adopts_eagerly))};
+    const weir::detail::device_state& state = weir::detail::access::state(owner);
+    const auto adopt = c::native_function(state, &c::natives::adopt_stream, "adopt a stream");
+    return new weir_stream{
+        adopt(owner, const_cast<void*>(native),
+              stream_options_from(options, c::natives_of(state.backend()).adopts_eagerly))};
   });
 }
 
@@ -90,7 +94,7 @@ void weir_stream_destroy(weir_stream* stream) {
 weir_status weir_stream_native(weir_stream* stream, void** native) {
   return c::produce(native, [&] {
     const weir::stream& on = c::stream_of(stream);
-    auto found = c::native_function(weir::detail::access::state(on).device().info().name,
+    auto found = c::native_function(weir::detail::access::state(on).device(),
                                     &c::natives::native_stream, "give a stream's handle")(on);
     if (found.use_count() == 0) return found.get();
     static std::mutex keeping;

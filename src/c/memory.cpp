@@ -89,8 +89,9 @@ weir_status weir_buffer_adopt(weir_device* device, void* native, size_t bytes,
                               weir_buffer** adopted) {
   return c::produce(adopted, [&] {
     const weir::device& owner = c::device_of(device);
-    const weir::adopted_memory all = c::native_function(
-        owner.info().name, &c::natives::adopt_memory, "adopt memory")(owner, native, bytes);
+    const weir::adopted_memory all =
+        c::native_function(weir::detail::access::state(owner), &c::natives::adopt_memory,
+                           "adopt memory")(owner, native, bytes);
     return new weir_buffer{all, weir::span(all).subspan(0, bytes)};
   });
 }
@@ -126,7 +127,7 @@ weir_status weir_span_native(weir_span memory, void** native, size_t* offset_byt
   return c::produce(native, [&] {
     std::pair<void*, std::size_t> found{nullptr, 0};
     if (const auto* const base = weir::detail::access::locate(c::from_c(memory)).base) {
-      found = c::native_function(base->device().info().name, &c::natives::native_memory,
+      found = c::native_function(base->device(), &c::natives::native_memory,
                                  "give a span's handle")(c::from_c(memory));
     }
     if (offset_bytes != nullptr || found.second != 0) {

@@ -87,18 +87,25 @@ const natives opencl_natives{
 
 }  // namespace
 
-const natives& natives_of(std::string_view name) {
-  const std::string_view back_end = name.substr(0, name.find(':'));
-  if (back_end == "cpu") return cpu_natives;
-  if (back_end == "cuda") return cuda_natives;
-  if (back_end == "metal") return metal_natives;
-  if (back_end == "opencl") return opencl_natives;
-  if (back_end != "sycl") return no_natives;
+const natives& natives_of(backend_kind backend) {
+  switch (backend) {
+    case backend_kind::cpu:
+      return cpu_natives;
+    case backend_kind::cuda:
+      return cuda_natives;
+    case backend_kind::metal:
+      return metal_natives;
+    case backend_kind::opencl:
+      return opencl_natives;
+    case backend_kind::sycl:
 #if defined(WEIR_WITH_SYCL)
-  return sycl_natives();
+      return sycl_natives();
 #else
-  throw error("this weir was built without SYCL");
+      throw error("this weir was built without SYCL");
 #endif
+    default:
+      return no_natives;
+  }
 }
 
 }  // namespace weir::detail::c

@@ -10,6 +10,8 @@
 #include <weir/device.hpp>
 #include <weir/error.hpp>
 
+#include "device/backend.hpp"
+
 namespace weir::detail::c {
 
 /// What a back end lacks is null.
@@ -24,14 +26,17 @@ struct natives {
   bool adopts_eagerly = false;
 };
 
-/// By the name of a back end, or of one of its devices.
-const natives& natives_of(std::string_view name);
+const natives& natives_of(backend_kind backend);
 const natives& sycl_natives();
 
+[[noreturn]] inline void refuse_native(const char* what, std::string_view where) {
+  throw invalid_argument("weir cannot " + std::string(what) + " on \"" + std::string(where) + "\"");
+}
+
 template <class Function>
-Function* native_function(std::string_view name, Function* natives::*which, const char* what) {
-  if (Function* const found = natives_of(name).*which) return found;
-  throw invalid_argument("weir cannot " + std::string(what) + " on \"" + std::string(name) + "\"");
+Function* native_function(const device_state& owner, Function* natives::*which, const char* what) {
+  if (Function* const found = natives_of(owner.backend()).*which) return found;
+  refuse_native(what, owner.info().name);
 }
 
 }  // namespace weir::detail::c

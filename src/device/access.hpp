@@ -86,6 +86,10 @@ struct access {
   }
 };
 
+inline backend_kind backend_of(const device& owner) {
+  return access::state(owner).backend();
+}
+
 /// Throws `weir::invalid_argument`: `what` belongs to `actual`, and `expected` was needed.
 [[noreturn]] void refuse_device(const char* what, const device_state& actual,
                                 const device_state& expected);

@@ -37,8 +37,11 @@ std::shared_ptr<void> region::poison_later(std::size_t /*offset*/, std::size_t /
 
 void region::unpoison(std::size_t /*offset*/, std::size_t /*bytes*/) {}
 
-device_state::device_state(device_info info, std::shared_ptr<ledger> account)
-    : info_(std::move(info)), account_(std::move(account)), stacks_(info_.name, account_) {}
+device_state::device_state(backend_kind backend, device_info info, std::shared_ptr<ledger> account)
+    : backend_(backend),
+      info_(std::move(info)),
+      account_(std::move(account)),
+      stacks_(info_.name, account_) {}
 
 void device_state::refuse_kind(memory kind) const {
   throw invalid_argument(info_.name + " has no " + name_of(kind) +

@@ -14,6 +14,7 @@
 #include <weir/device.hpp>
 
 #include "core/spin_lock.hpp"
+#include "device/backend_kind.hpp"
 #include "device/kinds.hpp"
 #include "device/ledger.hpp"
 #include "device/stacks.hpp"
@@ -110,11 +111,12 @@ struct segment_request {
 class device_state : public std::enable_shared_from_this<device_state> {
  public:
   /// Contexts on one piece of hardware share `account`.
-  device_state(device_info info, std::shared_ptr<ledger> account);
+  device_state(backend_kind backend, device_info info, std::shared_ptr<ledger> account);
   device_state(const device_state&) = delete;
   device_state& operator=(const device_state&) = delete;
   virtual ~device_state() = default;
 
+  [[nodiscard]] backend_kind backend() const { return backend_; }
   [[nodiscard]] const device_info& info() const { return info_; }
 
   /// Which one it is, whatever its number in this process.
@@ -156,6 +158,7 @@ class device_state : public std::enable_shared_from_this<device_state> {
  private:
   friend class stream_state;
 
+  backend_kind backend_;
   device_info info_;
   std::shared_ptr<ledger> account_;
   kernel_stacks stacks_;

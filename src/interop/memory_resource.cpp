@@ -13,7 +13,7 @@ memory_resource::memory_resource(pool& from, const stream& on)
   const detail::pool_state& source = detail::access::state(from);
   const detail::device_state& owner = detail::access::state(on).device();
   detail::check_device("the stream", owner, source.device());
-  if (source.kind() == memory::device && owner.info().name != "cpu") {
+  if (source.kind() == memory::device && owner.backend() != detail::backend_kind::cpu) {
     throw invalid_argument("the host cannot address device memory of " + owner.info().name +
                            "; use a pool of pinned, mapped, managed or host memory");
   }

@@ -36,11 +36,17 @@ span poseidon_engine::steps(std::size_t arity) const {
 namespace {
 
 poseidon_handle load_poseidon(const device& owner) {
-  const std::string& name = owner.info().name;
-  if (name == "cpu") return load_poseidon_on_cpu(owner);
-  if (name.starts_with("opencl")) return load_poseidon_on_opencl(owner, kernel_shape::by_device);
-  if (name.starts_with("cuda")) return load_poseidon_on_cuda(owner);
-  throw invalid_argument("Poseidon runs on cpu, opencl and cuda, and not on " + name);
+  switch (backend_of(owner)) {
+    case backend_kind::cpu:
+      return load_poseidon_on_cpu(owner);
+    case backend_kind::opencl:
+      return load_poseidon_on_opencl(owner, kernel_shape::by_device);
+    case backend_kind::cuda:
+      return load_poseidon_on_cuda(owner);
+    default:
+      throw invalid_argument("Poseidon runs on cpu, opencl and cuda, and not on " +
+                             owner.info().name);
+  }
 }
 
 }  // namespace

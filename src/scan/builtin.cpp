@@ -2,6 +2,8 @@
 
 #include <weir/error.hpp>
 
+#include "device/access.hpp"
+
 namespace weir::detail {
 
 scan_handle load_scan(const device& owner, number type, scan_op op, kernel_shape shape) {
@@ -10,12 +12,18 @@ scan_handle load_scan(const device& owner, number type, scan_op op, kernel_shape
   }
   if (op == scan_op::sum && type == number::i32) type = number::u32;
   if (op == scan_op::sum && type == number::i64) type = number::u64;
-  const std::string& name = owner.info().name;
-  if (name.starts_with("opencl")) return load_builtin_on_opencl(owner, {type, op}, shape);
-  if (name.starts_with("cuda")) return load_builtin_on_cuda(owner, {type, op});
-  if (name.starts_with("metal")) return load_builtin_on_metal(owner, {type, op});
-  if (name.starts_with("sycl")) return load_builtin_on_sycl(owner, {type, op}, shape);
-  return load_builtin_on_host(owner, {type, op});
+  switch (backend_of(owner)) {
+    case backend_kind::opencl:
+      return load_builtin_on_opencl(owner, {type, op}, shape);
+    case backend_kind::cuda:
+      return load_builtin_on_cuda(owner, {type, op});
+    case backend_kind::metal:
+      return load_builtin_on_metal(owner, {type, op});
+    case backend_kind::sycl:
+      return load_builtin_on_sycl(owner, {type, op}, shape);
+    default:
+      return load_builtin_on_host(owner, {type, op});
+  }
 }
 
 }  // namespace weir::detail

@@ -17,7 +17,7 @@ namespace {
 /// cores.
 std::array<stream, 2> streams_for_trees(const device& on) {
   const stream first = on.make_stream();
-  return {first, on.info().name == "cpu" ? first : on.make_stream()};
+  return {first, backend_of(on) == backend_kind::cpu ? first : on.make_stream()};
 }
 
 }  // namespace

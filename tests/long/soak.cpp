@@ -50,7 +50,7 @@ struct soak {
   }
 
   device gpu;
-  bool simulated = detail::is_sim(gpu);
+  bool simulated = detail::backend_of(gpu) == detail::backend_kind::sim;
   bool fills_pinned = !gpu.info().name.starts_with("opencl");
   pool memory{gpu, {.budget = 2 * mib}};
   pool staging{gpu, {.kind = memory::pinned}};

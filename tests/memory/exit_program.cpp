@@ -8,6 +8,7 @@
 #include <weir/weir.hpp>
 
 #include "backends/sim/device.hpp"
+#include "device/access.hpp"
 
 namespace {
 
@@ -37,7 +38,7 @@ int main(int argc, char** argv) try {
   lazy.fill(oldest, 1);
   lazy.fill(memory.allocate(1 << 20, lazy), 2);
 
-  if (weir::detail::is_sim(gpu)) {
+  if (weir::detail::backend_of(gpu) == weir::detail::backend_kind::sim) {
     driver = &weir::detail::driver_of(gpu);
     std::atexit([] { driver->shut_down(); });
   }

@@ -87,7 +87,9 @@ class scene {
  private:
   std::size_t below(std::size_t bound) { return random_() % bound; }
   const stream& any_stream() { return streams_.at(below(streams_.size())); }
-  [[nodiscard]] bool is_sim() const { return detail::is_sim(gpu_); }
+  [[nodiscard]] bool is_sim() const {
+    return detail::backend_of(gpu_) == detail::backend_kind::sim;
+  }
 
   std::optional<std::size_t> maybe(std::size_t value) {
     return below(3) == 0 ? std::nullopt : std::optional(value);

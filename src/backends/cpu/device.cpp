@@ -18,7 +18,8 @@ namespace {
 class cpu_device final : public device_state {
  public:
   cpu_device()
-      : device_state({"cpu",
+      : device_state(backend_kind::cpu,
+                     {"cpu",
                       "this machine's processor (" +
                           std::to_string(std::thread::hardware_concurrency()) + " threads) and RAM",
                       host_ledger()->capacity()},

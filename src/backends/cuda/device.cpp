@@ -46,7 +46,7 @@ cuda_device& cuda_device_of(const device& owner) {
 }
 
 cuda_device::cuda_device(cu::ordinal gpu, std::shared_ptr<CUctx_st> context)
-    : device_state(describe_cuda(gpu), ledger_of(gpu)),
+    : device_state(backend_kind::cuda, describe_cuda(gpu), ledger_of(gpu)),
       gpu_(gpu),
       context_(std::move(context)),
       page_bytes_(page_bytes_of(gpu, context_.get())),

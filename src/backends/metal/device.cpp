@@ -59,7 +59,7 @@ metal_device& metal_device_of(const device& owner) {
 }
 
 metal_device::metal_device(const device_info& info, objc::ref handle)
-    : device_state(info, std::make_shared<ledger>(info.memory_bytes)),
+    : device_state(backend_kind::metal, info, std::make_shared<ledger>(info.memory_bytes)),
       handle_(std::move(handle)),
       largest_buffer_(round_down(mtl::max_buffer_length(handle_.get()), host_page_bytes())) {
   const objc::autorelease_pool scope;

@@ -46,7 +46,7 @@ opencl_device& opencl_device_of(const device& owner) {
 }
 
 opencl_device::opencl_device(std::string name, cl_ref<cl_context> context, cl_device_id id)
-    : device_state(describe_opencl(std::move(name), id), ledger_of(id)),
+    : device_state(backend_kind::opencl, describe_opencl(std::move(name), id), ledger_of(id)),
       id_(cl_retained(id, cl().clRetainDevice, cl().clReleaseDevice)),
       context_(std::move(context)),
       alignment_(base_alignment(id)),

@@ -16,7 +16,8 @@ device_info describe(const sim::options& chosen) {
 }  // namespace
 
 sim_device::sim_device(const sim::options& chosen)
-    : device_state(describe(chosen), std::make_shared<ledger>(chosen.memory_bytes)),
+    : device_state(backend_kind::sim, describe(chosen),
+                   std::make_shared<ledger>(chosen.memory_bytes)),
       driver(chosen) {
   [[maybe_unused]] static const bool once = (watch_for_exit(), true);
 }

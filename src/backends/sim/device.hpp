@@ -25,7 +25,6 @@ class sim_device final : public device_state {
   ledger spill_ledger_{max_bytes};  // spilled bytes are as unreal as the device's
 };
 
-[[nodiscard]] bool is_sim(const device& owner);
 sim_driver& driver_of(const device& owner);
 
 /// Enqueues a read that is a fault unless the last write to every byte was a fill with `value`.

@@ -31,10 +31,6 @@ std::vector<sim_bytes> bytes_of(const stream_state& on, const std::vector<span>&
 
 }  // namespace
 
-bool is_sim(const device& owner) {
-  return dynamic_cast<sim_device*>(&access::state(owner)) != nullptr;
-}
-
 sim_driver& driver_of(const device& owner) {
   return sim_of(access::state(owner)).driver;
 }

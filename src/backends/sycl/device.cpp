@@ -37,7 +37,7 @@ sycl_device& sycl_device_of(const device& owner) {
 }
 
 sycl_device::sycl_device(std::string name, const ::sycl::context& context, const ::sycl::device& id)
-    : device_state(describe_sycl(std::move(name), id), sycl_ledger_of(id)),
+    : device_state(backend_kind::sycl, describe_sycl(std::move(name), id), sycl_ledger_of(id)),
       context_(sycl_hold(context)),
       id_(sycl_hold(id)) {
   watch_for_exit();

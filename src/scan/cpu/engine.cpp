@@ -6,6 +6,7 @@
 #include "backends/cpu/stream.hpp"
 #include "backends/sim/device.hpp"
 #include "core/sizes.hpp"
+#include "device/access.hpp"
 #include "device/operands.hpp"
 #include "scan/cpu/chunks.hpp"
 #include "scan/cpu/vectors.hpp"
@@ -83,8 +84,8 @@ class cpu_scan final : public scan_engine {
 
 scan_handle load_on_host(const device& owner, item_layout item,
                          std::shared_ptr<const host_operator> combine, bool built_in) {
-  if (is_sim(owner)) return load_sim_scan(owner, item, std::move(combine));
-  if (owner.info().name != "cpu") {
+  if (backend_of(owner) == backend_kind::sim) return load_sim_scan(owner, item, std::move(combine));
+  if (backend_of(owner) != backend_kind::cpu) {
     throw invalid_argument("weir::cpu cannot work on " + owner.info().name);
   }
   return std::make_shared<cpu_scan>(owner, item, std::move(combine), built_in);

@@ -11,6 +11,7 @@
 
 #include "backends/sim/device.hpp"
 #include "core/sizes.hpp"
+#include "device/access.hpp"
 
 namespace weir::detail {
 namespace {
@@ -130,8 +131,8 @@ class downloading_checker final : public checker {
 }  // namespace
 
 std::unique_ptr<checker> make_checker(const device& owner) {
-  if (is_sim(owner)) return std::make_unique<sim_checker>(owner);
-  if (owner.info().name == "cpu") return std::make_unique<cpu_checker>();
+  if (backend_of(owner) == backend_kind::sim) return std::make_unique<sim_checker>(owner);
+  if (backend_of(owner) == backend_kind::cpu) return std::make_unique<cpu_checker>();
   return std::make_unique<downloading_checker>();
 }
 

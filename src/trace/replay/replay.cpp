@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "backends/sim/device.hpp"
 #include "core/sizes.hpp"
 #include "device/access.hpp"
 #include "trace/replay/checker.hpp"
@@ -16,7 +15,9 @@ namespace weir::detail {
 namespace {
 
 std::string way_out(const device& on) {
-  return is_sim(on) ? "" : "; replay it with --device sim, which needs no real memory";
+  return backend_of(on) == backend_kind::sim
+             ? ""
+             : "; replay it with --device sim, which needs no real memory";
 }
 
 void check_fit(const trace& recorded, const device& on, const replay_options& options) {
