@@ -15,7 +15,7 @@ function(weir_export_only_public_symbols target)
       list(APPEND patterns _Z${kind}4weir${name}*)
     endforeach()
   endforeach()
-  foreach(name cuda_address_on cuda_launch end_lease launch_task load_cuda_scan load_host_scan
+  foreach(name cuda_address_on cuda_launch free_allocation launch_task load_cuda_scan load_host_scan
                load_metal_scan load_opencl_scan load_scan load_sycl_scan metal_launch run_scan
                scan_workspace_bytes workspace_loan)
     string(LENGTH ${name} length)

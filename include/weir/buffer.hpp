@@ -14,7 +14,7 @@ namespace detail {
 class pool_state;
 
 /// What a pool needs to take a block back.
-struct lease {
+struct allocation {
   pool_state* pool = nullptr;
   region* base = nullptr;
   std::size_t offset = 0;
@@ -28,7 +28,7 @@ struct lease {
   }
 };
 
-void end_lease(const lease& held) noexcept;
+void free_allocation(const allocation& held) noexcept;
 
 }  // namespace detail
 
@@ -42,24 +42,24 @@ class buffer {
   buffer() = default;
   buffer(const buffer&) = delete;
   buffer& operator=(const buffer&) = delete;
-  buffer(buffer&& other) noexcept : lease_(std::exchange(other.lease_, {})) {}
+  buffer(buffer&& other) noexcept : held_(std::exchange(other.held_, {})) {}
   buffer& operator=(buffer&& other) noexcept {
     if (this != &other) {
       release();
-      lease_ = std::exchange(other.lease_, {});
+      held_ = std::exchange(other.held_, {});
     }
     return *this;
   }
   ~buffer() { release(); }
 
-  operator span() const noexcept { return {lease_.base, lease_.offset, lease_.size}; }
+  operator span() const noexcept { return {held_.base, held_.offset, held_.size}; }
   /// The bytes that were asked for.
-  [[nodiscard]] std::size_t size() const noexcept { return lease_.size; }
+  [[nodiscard]] std::size_t size() const noexcept { return held_.size; }
 
   /// Frees the block now, and leaves the buffer empty.
   void reset() noexcept {
     release();
-    lease_ = {};
+    held_ = {};
   }
 
   /// Frees the block in the order of `last_user`, which must already come after every other use.
@@ -75,10 +75,10 @@ class buffer {
   friend struct detail::access;
 
   void release() const noexcept {
-    if (lease_.pool != nullptr) detail::end_lease(lease_);
+    if (held_.pool != nullptr) detail::free_allocation(held_);
   }
 
-  detail::lease lease_;
+  detail::allocation held_;
 };
 
 }  // namespace weir

@@ -13,7 +13,7 @@
 namespace weir {
 
 namespace detail {
-class lease_table;
+class buffer_table;
 }
 
 /// Blocks are ready for the host, and are freed in the stream's order: a container may die while
@@ -41,7 +41,7 @@ class memory_resource final : public std::pmr::memory_resource {
 
   pool* pool_;
   stream stream_;
-  std::unique_ptr<detail::lease_table> leases_;
+  std::unique_ptr<detail::buffer_table> buffers_;
 };
 
 /// Unlike `std::pmr::polymorphic_allocator`, it goes with its container into copies, moves and

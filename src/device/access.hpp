@@ -35,8 +35,8 @@ struct access {
   }
 
   template <class Buffer>
-  static auto& lease(Buffer& owner) {
-    return owner.lease_;
+  static auto& allocation_of(Buffer& owner) {
+    return owner.held_;
   }
 
   template <class Handle, class State>
@@ -58,13 +58,13 @@ struct access {
   }
 
   static device wrap(const std::shared_ptr<device_state>& state) {
-    return device({state->share_tenure(), state.get()});
+    return device({state->share_default_pools(), state.get()});
   }
 
   /// The stream is closed when the last copy of the result is gone.
   static stream wrap(std::shared_ptr<stream_state> state) {
     stream_state* const raw = state.get();
-    return stream({raw, [tenure = raw->device().share_tenure(),
+    return stream({raw, [defaults = raw->device().share_default_pools(),
                          owner = std::move(state)](stream_state*) { owner->close(); }});
   }
 

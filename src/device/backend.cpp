@@ -52,13 +52,13 @@ std::unique_ptr<region> device_state::reserve(memory /*kind*/, std::size_t /*byt
   throw error(info_.name + " has no virtual memory");
 }
 
-std::shared_ptr<device_tenure> device_state::share_tenure() {
-  const std::lock_guard lock(tenure_mutex_);
-  auto shared = tenure_.lock();
+std::shared_ptr<default_pools> device_state::share_default_pools() {
+  const std::lock_guard lock(pools_mutex_);
+  auto shared = pools_.lock();
   if (!shared) {
-    tenure_ = shared = std::make_shared<device_tenure>();
+    pools_ = shared = std::make_shared<default_pools>();
     shared->device = shared_from_this();
-    current_tenure_ = shared.get();
+    current_pools_ = shared.get();
   }
   return shared;
 }

@@ -31,10 +31,10 @@ class stream_state;
 
 /// What lives while the program holds a device or one of its streams. Pools keep a device open, so
 /// the device itself cannot own one.
-struct device_tenure {
+struct default_pools {
   std::shared_ptr<device_state> device;
   spin_lock lock;
-  std::array<std::shared_ptr<pool>, memory_kinds> default_pools;
+  std::array<std::shared_ptr<pool>, memory_kinds> by_kind;
 };
 
 /// One piece of memory from the driver, or one reserved range of addresses.
@@ -144,9 +144,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
   virtual std::weak_ptr<void> queued_work() { return {}; }
 
   /// Starts one if there is none.
-  std::shared_ptr<device_tenure> share_tenure();
+  std::shared_ptr<default_pools> share_default_pools();
   /// For callers that hold the device or one of its streams.
-  [[nodiscard]] device_tenure& current_tenure() const { return *current_tenure_; }
+  [[nodiscard]] default_pools& current_default_pools() const { return *current_pools_; }
 
   /// Small numbers for the streams that exist, so that a pool finds a stream's records by index.
   std::uint32_t take_slot();
@@ -163,9 +163,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
   std::shared_ptr<ledger> account_;
   kernel_stacks stacks_;
   std::atomic<int> captures_{0};
-  std::mutex tenure_mutex_;
-  std::weak_ptr<device_tenure> tenure_;
-  device_tenure* current_tenure_ = nullptr;
+  std::mutex pools_mutex_;
+  std::weak_ptr<default_pools> pools_;
+  default_pools* current_pools_ = nullptr;
   std::mutex slots_mutex_;
   std::uint32_t slot_count_ = 0;
   std::vector<std::uint32_t> free_slots_;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backends/cuda/device.hpp"
+#include "interop/buffer_table.hpp"
 #include "interop/cuda_streams.hpp"
-#include "interop/lease_table.hpp"
 
 namespace weir {
 namespace detail {
@@ -23,7 +23,7 @@ class pointer_pool_state {
 
   /// The streams of blocks that are left may be gone by now.
   ~pointer_pool_state() {
-    for (auto& [address, block] : leases.take_all()) unwaited_.push_back(std::move(block));
+    for (auto& [address, block] : buffers.take_all()) unwaited_.push_back(std::move(block));
     if (!unwaited_.empty() && !free_unwaited()) {
       keep_until_exit(std::make_shared<std::vector<buffer>>(std::move(unwaited_)));
     }
@@ -32,7 +32,7 @@ class pointer_pool_state {
   void* allocate(std::size_t bytes, const stream& on, std::size_t alignment) try {
     buffer block = blocks.allocate(bytes, on, alignment);
     void* const address = cuda::pointer(block);
-    return address != nullptr ? leases.add(address, std::move(block)) : nullptr;
+    return address != nullptr ? buffers.add(address, std::move(block)) : nullptr;
   } catch (const out_of_memory& failure) {
     throw bad_allocation(failure);
   }
@@ -47,7 +47,7 @@ class pointer_pool_state {
         for (const stream& each : users.mapped()) each.synchronize();
       }
     }
-    return leases.take(address);
+    return buffers.take(address);
   }
 
   void add_foreign_user(void* address, const stream& user) {
@@ -66,7 +66,7 @@ class pointer_pool_state {
   adopted_cuda_streams streams;
   stream own;  ///< For blocks that have no stream. It gets no work but waits.
   pool blocks;
-  lease_table leases;
+  buffer_table buffers;
 
  private:
   bool free_unwaited() noexcept {
@@ -121,7 +121,7 @@ void pointer_pool::free(void* address, CUstream_st* last_user) const noexcept {
 }
 
 bool pointer_pool::used_on(void* address, CUstream_st* other) const {
-  buffer* const block = state_->leases.find(address);
+  buffer* const block = state_->buffers.find(address);
   if (block == nullptr) return false;
   if (const auto foreign = state_->streams.if_foreign(other)) {
     state_->add_foreign_user(address, *foreign);

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "device/access.hpp"
-#include "interop/lease_table.hpp"
+#include "interop/buffer_table.hpp"
 #include "memory/pool/pool_state.hpp"
 
 namespace weir {
 
 memory_resource::memory_resource(pool& from, const stream& on)
-    : pool_(&from), stream_(on), leases_(std::make_unique<detail::lease_table>()) {
+    : pool_(&from), stream_(on), buffers_(std::make_unique<detail::buffer_table>()) {
   const detail::pool_state& source = detail::access::state(from);
   const detail::device_state& owner = detail::access::state(on).device();
   detail::check_device("the stream", owner, source.device());
@@ -22,7 +22,7 @@ memory_resource::memory_resource(pool& from, const stream& on)
 memory_resource::~memory_resource() = default;
 
 span memory_resource::span_of(const void* address) const {
-  if (const buffer* const block = leases_->find(address)) return *block;
+  if (const buffer* const block = buffers_->find(address)) return *block;
   throw invalid_argument("no block of this memory resource starts at that address");
 }
 
@@ -35,14 +35,14 @@ void* memory_resource::do_allocate(std::size_t bytes, std::size_t alignment) try
     stream_.record().synchronize();
   }
   void* const address = span(block).host_pointer();
-  return leases_->add(address, std::move(block));
+  return buffers_->add(address, std::move(block));
 } catch (const out_of_memory& failure) {
   throw detail::bad_allocation(failure);
 }
 
 void memory_resource::do_deallocate(void* address, std::size_t /*bytes*/,
                                     std::size_t /*alignment*/) {
-  leases_->take(address).reset();
+  buffers_->take(address).reset();
 }
 
 bool memory_resource::do_is_equal(const std::pmr::memory_resource& other) const noexcept {

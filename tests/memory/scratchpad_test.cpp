@@ -22,7 +22,7 @@ TEST_F(scratch, making_one_and_asking_for_nothing_starts_nothing) {
     pad.rewind(pad.mark());
   }
   EXPECT_EQ(driver().all_calls(), calls);
-  EXPECT_THAT(detail::access::state(gpu).current_tenure().default_pools, Each(nullptr));
+  EXPECT_THAT(detail::access::state(gpu).current_default_pools().by_kind, Each(nullptr));
 }
 
 TEST_F(scratch, each_kind_starts_on_its_own_and_from_the_pool_that_is_given) {

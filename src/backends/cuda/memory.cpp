@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t driver_alignment = 256;
 
 /// One allocation of the driver's, or a mapping that is registered with it.
-struct allocation {
+struct driver_allocation {
   cu::address on_device = 0;
   void* on_host = nullptr;
   bool in_host_memory = false;
@@ -28,8 +28,8 @@ struct allocation {
 
 class cuda_segment final : public cuda_region {
  public:
-  cuda_segment(std::shared_ptr<cuda_device> device, const allocation& whole, std::size_t skipped,
-               bool host_may_touch)
+  cuda_segment(std::shared_ptr<cuda_device> device, const driver_allocation& whole,
+               std::size_t skipped, bool host_may_touch)
       : cuda_region(std::move(device), whole.on_device + skipped,
                     host_may_touch ? static_cast<std::byte*>(whole.on_host) + skipped : nullptr),
         whole_(whole) {}
@@ -41,7 +41,7 @@ class cuda_segment final : public cuda_region {
   [[nodiscard]] pager* paging() const override { return whole_.registered.get(); }
 
  private:
-  allocation whole_;
+  driver_allocation whole_;
 };
 
 /// CUDA cannot unmap a part of a mapping, so each page is a mapping of its own.
@@ -113,8 +113,8 @@ class cuda_range final : public cuda_region {
   std::set<std::size_t> mapped_;  // offsets
 };
 
-std::optional<allocation> allocate_on_device(std::size_t bytes, bool managed) {
-  allocation made;
+std::optional<driver_allocation> allocate_on_device(std::size_t bytes, bool managed) {
+  driver_allocation made;
   const cu::status status =
       managed ? cuda_api().cuMemAllocManaged(&made.on_device, bytes, cu::attach_global)
               : cuda_api().cuMemAlloc(&made.on_device, bytes);
@@ -123,14 +123,15 @@ std::optional<allocation> allocate_on_device(std::size_t bytes, bool managed) {
   return made;
 }
 
-bool take_from_the_driver(allocation& made, std::size_t bytes) {
+bool take_from_the_driver(driver_allocation& made, std::size_t bytes) {
   return cuda_got_memory(
       cuda_api().cuMemHostAlloc(&made.on_host, bytes, cu::host_portable | cu::host_mapped),
       "cuMemHostAlloc");
 }
 
 /// Some drivers and containers refuse to register memory that they would have allocated.
-bool map_and_register(allocation& made, const segment_request& wanted, std::size_t padded_bytes) {
+bool map_and_register(driver_allocation& made, const segment_request& wanted,
+                      std::size_t padded_bytes) {
   made.registered = anonymous_pages::allocate(wanted.bytes, wanted.alignment);
   if (!made.registered) return false;
   made.on_host = made.registered->start();
@@ -143,9 +144,9 @@ bool map_and_register(allocation& made, const segment_request& wanted, std::size
   return take_from_the_driver(made, padded_bytes);
 }
 
-std::optional<allocation> allocate_on_host(cu::ordinal gpu, const segment_request& wanted,
-                                           std::size_t padded_bytes) {
-  allocation made{.in_host_memory = true};
+std::optional<driver_allocation> allocate_on_host(cu::ordinal gpu, const segment_request& wanted,
+                                                  std::size_t padded_bytes) {
+  driver_allocation made{.in_host_memory = true};
   const bool anonymous =
       !wanted.driver_allocated && cuda_attribute(gpu, cu::registers_host_memory) != 0;
   if (!(anonymous ? map_and_register(made, wanted, padded_bytes)
@@ -165,9 +166,10 @@ std::unique_ptr<region> allocate_cuda_segment(const std::shared_ptr<cuda_device>
   const beside_captures scope(device->context());
   const memory kind = wanted.kind;
   const std::size_t bytes = wanted.bytes + excess(wanted.alignment, driver_alignment);
-  const std::optional<allocation> made = kind == memory::device || kind == memory::managed
-                                             ? allocate_on_device(bytes, kind == memory::managed)
-                                             : allocate_on_host(device->gpu(), wanted, bytes);
+  const std::optional<driver_allocation> made =
+      kind == memory::device || kind == memory::managed
+          ? allocate_on_device(bytes, kind == memory::managed)
+          : allocate_on_host(device->gpu(), wanted, bytes);
   if (!made) return nullptr;
   const bool host_may_touch = kind != memory::device && kind != spill_memory;
   const std::size_t first =

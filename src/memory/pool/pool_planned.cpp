@@ -37,7 +37,7 @@ layout pool_state::survey(guard& lock) {
            .in_ledger = backing_.ledger_left() + as_signed(own + lendable)}};
 }
 
-std::optional<segment_id> pool_state::segment_of(const lease& held) {
+std::optional<segment_id> pool_state::segment_of(const allocation& held) {
   const guard lock(lock_);
   return backing_.segment_of(held.base);
 }

@@ -46,7 +46,7 @@ void pool_state::write_recording(bool stop) {
   std::exchange(backing_.recording, nullptr)->write();
 }
 
-void pool_state::record(recorder::action what, const lease& held, lane_id on) noexcept {
+void pool_state::record(recorder::action what, const allocation& held, lane_id on) noexcept {
   backing_.recording->note(what,
                            backing_.recorded_address(blocks_[held.block()].segment) + held.offset,
                            held.size, handle_in_recordings(order_.stream_of(on)));

@@ -48,7 +48,7 @@ pool_state::~pool_state() {
   }
 }
 
-inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, lane_id lane) {
+inline void pool_state::grant(allocation& granted, block_id id, std::size_t bytes, lane_id lane) {
   order_.note_taken(lane);
   live_bytes_ += bytes;
   recent_peak_bytes_ = std::max(recent_peak_bytes_, live_bytes_);
@@ -56,7 +56,7 @@ inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, la
              id | std::uint64_t{lane} << 32};
 }
 
-[[gnu::always_inline]] inline bool pool_state::allocate(lease& granted, std::size_t bytes,
+[[gnu::always_inline]] inline bool pool_state::allocate(allocation& granted, std::size_t bytes,
                                                         stream_state& on, std::size_t alignment) {
   // Subtracting 1 sends 0 to the other path too.
   if (bytes - 1 >= usual_bytes_.load(std::memory_order_relaxed) ||
@@ -77,7 +77,7 @@ inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, la
   return allocate_locked(granted, bytes, on);
 }
 
-[[gnu::noinline]] bool pool_state::allocate_locked(lease& granted, std::size_t bytes,
+[[gnu::noinline]] bool pool_state::allocate_locked(allocation& granted, std::size_t bytes,
                                                    stream_state& on) {
   guard lock(lock_, std::adopt_lock);
   const std::size_t size = round_up(bytes, block_alignment_);
@@ -92,7 +92,7 @@ inline void pool_state::grant(lease& granted, block_id id, std::size_t bytes, la
   return true;
 }
 
-[[gnu::noinline]] bool pool_state::allocate_unusual(lease& granted, std::size_t bytes,
+[[gnu::noinline]] bool pool_state::allocate_unusual(allocation& granted, std::size_t bytes,
                                                     stream_state& on, std::size_t alignment,
                                                     placing how) {
   check_alignment(alignment);
@@ -127,7 +127,7 @@ block_id pool_state::place_block(const request& want, placing how, guard& lock) 
   return find_planned(want, lock);
 }
 
-[[gnu::always_inline]] inline void pool_state::finish_free(const lease& held, lane_id on,
+[[gnu::always_inline]] inline void pool_state::finish_free(const allocation& held, lane_id on,
                                                            epoch covering, guard& lock) noexcept {
   if (watched_) [[unlikely]] {
     free_watched(held, on, covering);
@@ -145,7 +145,7 @@ block_id pool_state::place_block(const request& want, placing how, guard& lock) 
   }
 }
 
-[[gnu::always_inline]] inline void pool_state::free_at_home(const lease& held) noexcept {
+[[gnu::always_inline]] inline void pool_state::free_at_home(const allocation& held) noexcept {
   lock_.lock();
   if (watched_ || abandoned_ || !order_.free_quickly(held.block(), held.lane())) [[unlikely]] {
     return free_locked(held);
@@ -154,17 +154,17 @@ block_id pool_state::place_block(const request& want, placing how, guard& lock) 
   lock_.unlock();
 }
 
-[[gnu::noinline, gnu::flatten]] void pool_state::free_locked(const lease& held) noexcept {
+[[gnu::noinline, gnu::flatten]] void pool_state::free_locked(const allocation& held) noexcept {
   guard lock(lock_, std::adopt_lock);
   finish_free(held, held.lane(), open_epoch, lock);
 }
 
-void pool_state::free_on(const lease& held, stream_state& other) noexcept {
+void pool_state::free_on(const allocation& held, stream_state& other) noexcept {
   guard lock(lock_);
   finish_free(held, lane_or_wait(other, held.lane(), lock), open_epoch, lock);
 }
 
-void pool_state::free_behind(const lease& held, epoch covering) noexcept {
+void pool_state::free_behind(const allocation& held, epoch covering) noexcept {
   guard lock(lock_);
   finish_free(held, held.lane(), covering, lock);
 }
@@ -186,7 +186,7 @@ lane_id pool_state::lane_or_wait(stream_state& other, lane_id home, guard& lock)
   }
 }
 
-[[gnu::noinline]] void pool_state::free_watched(const lease& held, lane_id on,
+[[gnu::noinline]] void pool_state::free_watched(const allocation& held, lane_id on,
                                                 epoch covering) noexcept {
   if (backing_.recording) record(recorder::action::free, held, on);
   order_.free(held.block(), held.lane(), on, covering);
@@ -198,7 +198,7 @@ lane_id pool_state::lane_or_wait(stream_state& other, lane_id home, guard& lock)
   }
 }
 
-void pool_state::used_on(const lease& held, stream_state& other) {
+void pool_state::used_on(const allocation& held, stream_state& other) {
   const guard lock(lock_);
   order_.add_use(held.block(), held.lane(), order_.lane_of(other));
 }
@@ -260,7 +260,7 @@ void pool_state::check() {
   require(live >= live_bytes_ && (live == 0) == (live_bytes_ == 0), "live blocks hold the bytes");
 }
 
-[[gnu::flatten]] void end_lease(const lease& held) noexcept {
+[[gnu::flatten]] void free_allocation(const allocation& held) noexcept {
   held.pool->free_at_home(held);
 }
 
@@ -270,7 +270,7 @@ using detail::access;
 
 [[gnu::flatten]] buffer pool::allocate(std::size_t bytes, const stream& on, std::size_t alignment) {
   buffer taken;
-  if (!state_->allocate(taken.lease_, bytes, access::state(on), alignment)) [[unlikely]] {
+  if (!state_->allocate(taken.held_, bytes, access::state(on), alignment)) [[unlikely]] {
     throw state_->shortage(bytes, &access::state(on));
   }
   return taken;
@@ -279,18 +279,18 @@ using detail::access;
 [[gnu::flatten]] std::optional<buffer> pool::try_allocate(std::size_t bytes, const stream& on,
                                                           std::size_t alignment) {
   buffer taken;
-  if (state_->allocate(taken.lease_, bytes, access::state(on), alignment)) return taken;
+  if (state_->allocate(taken.held_, bytes, access::state(on), alignment)) return taken;
   state_->note_refusal(bytes, access::state(on));
   return std::nullopt;
 }
 
 void buffer::reset(const stream& last_user) noexcept {
-  if (lease_.pool != nullptr) lease_.pool->free_on(lease_, access::state(last_user));
-  lease_ = {};
+  if (held_.pool != nullptr) held_.pool->free_on(held_, access::state(last_user));
+  held_ = {};
 }
 
 void buffer::used_on(const stream& other) {
-  if (lease_.pool != nullptr) lease_.pool->used_on(lease_, access::state(other));
+  if (held_.pool != nullptr) held_.pool->used_on(held_, access::state(other));
 }
 
 }  // namespace weir

@@ -38,16 +38,16 @@ class alignas(64) pool_state final : public lender {
   ~pool_state() override;
 
   /// Fills in `granted` unless `bytes` is 0. False if there is no memory.
-  bool allocate(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment);
+  bool allocate(allocation& granted, std::size_t bytes, stream_state& on, std::size_t alignment);
   /// The same, for any request.
-  bool allocate_unusual(lease& granted, std::size_t bytes, stream_state& on, std::size_t alignment,
-                        placing how = placing::usual);
+  bool allocate_unusual(allocation& granted, std::size_t bytes, stream_state& on,
+                        std::size_t alignment, placing how = placing::usual);
   /// Frees on the stream of the allocation.
-  void free_at_home(const lease& held) noexcept;
-  void free_on(const lease& held, stream_state& other) noexcept;
+  void free_at_home(const allocation& held) noexcept;
+  void free_on(const allocation& held, stream_state& other) noexcept;
   /// Frees on the stream of the allocation, whose epoch `covering` has the block's last use in it.
-  void free_behind(const lease& held, epoch covering) noexcept;
-  void used_on(const lease& held, stream_state& other);
+  void free_behind(const allocation& held, epoch covering) noexcept;
+  void used_on(const allocation& held, stream_state& other);
   /// Describes why `allocate` failed. `why` replaces the pool's own advice.
   out_of_memory shortage(std::size_t bytes, stream_state* on, const std::string& why = "");
   pool_stats stats();
@@ -67,7 +67,7 @@ class alignas(64) pool_state final : public lender {
   [[nodiscard]] std::size_t limit_bytes() const { return backing_.rules().limit_bytes; }
   /// Fences the streams that have frees pending, here and in sibling pools, but waits for none.
   layout survey();
-  std::optional<segment_id> segment_of(const lease& held);
+  std::optional<segment_id> segment_of(const allocation& held);
 
   std::size_t lendable_bytes() override;
   std::size_t lend(std::size_t bytes) override;
@@ -97,16 +97,16 @@ class alignas(64) pool_state final : public lender {
   }
 
   // These two are entered with the lock, and release it.
-  bool allocate_locked(lease& granted, std::size_t bytes, stream_state& on);
-  void free_locked(const lease& held) noexcept;
+  bool allocate_locked(allocation& granted, std::size_t bytes, stream_state& on);
+  void free_locked(const allocation& held) noexcept;
 
   void open_fast_path();
   block_id place_block(const request& want, placing how, guard& lock);
-  void grant(lease& granted, block_id id, std::size_t bytes, lane_id lane);
+  void grant(allocation& granted, block_id id, std::size_t bytes, lane_id lane);
   lane_id lane_or_wait(stream_state& other, lane_id home, guard& lock) noexcept;
-  void finish_free(const lease& held, lane_id on, epoch covering, guard& lock) noexcept;
-  void free_watched(const lease& held, lane_id on, epoch covering) noexcept;
-  void record(recorder::action what, const lease& held, lane_id on) noexcept;
+  void finish_free(const allocation& held, lane_id on, epoch covering, guard& lock) noexcept;
+  void free_watched(const allocation& held, lane_id on, epoch covering) noexcept;
+  void record(recorder::action what, const allocation& held, lane_id on) noexcept;
   void record_failure(const out_of_memory& failure, const stream_state& on,
                       bool write_now) noexcept;
   bool take_initial(std::size_t bytes);

@@ -47,13 +47,13 @@ void arena_order::order_streams() {
 }
 
 void arena_order::give_back(buffer& block) noexcept {
-  const lease& held = access::lease(block);
+  const allocation& held = access::allocation_of(block);
   if (held.pool == nullptr || process_is_exiting()) return;
   try {
     for (const user& each : users_) held.pool->used_on(held, *each.stream);
   } catch (const std::exception&) {
     // There is no way to tell when it is free, so it never is.
-    access::lease(block) = {};
+    access::allocation_of(block) = {};
   }
   block.reset();
 }

@@ -8,15 +8,15 @@ namespace weir {
 using detail::access;
 
 std::shared_ptr<pool> detail::share_default_pool(device_state& owner, memory kind) {
-  device_tenure& tenure = owner.current_tenure();
-  std::shared_ptr<pool>& slot = tenure.default_pools[index_of(kind)];
+  default_pools& defaults = owner.current_default_pools();
+  std::shared_ptr<pool>& slot = defaults.by_kind[index_of(kind)];
   {
-    const std::lock_guard lock(tenure.lock);
+    const std::lock_guard lock(defaults.lock);
     if (slot) return slot;
   }
   const auto made =
       std::make_shared<pool>(access::wrap(owner.shared_from_this()), pool_options{.kind = kind});
-  const std::lock_guard lock(tenure.lock);
+  const std::lock_guard lock(defaults.lock);
   if (!slot) slot = made;
   return slot;
 }
@@ -28,10 +28,10 @@ pool& default_pool(const device& owner, memory kind) {
 pool& set_default_pool(const device& owner, pool replacement) {
   const detail::pool_state& state = access::state(replacement);
   detail::check_device("the pool", state.device(), access::state(owner));
-  detail::device_tenure& tenure = state.device().current_tenure();
-  std::shared_ptr<pool>& slot = tenure.default_pools[detail::index_of(state.kind())];
+  detail::default_pools& defaults = state.device().current_default_pools();
+  std::shared_ptr<pool>& slot = defaults.by_kind[detail::index_of(state.kind())];
   auto other = std::make_shared<pool>(std::move(replacement));  // outlives the lock
-  const std::lock_guard lock(tenure.lock);
+  const std::lock_guard lock(defaults.lock);
   slot.swap(other);
   return *slot;
 }

@@ -31,8 +31,8 @@ class arena_state {
     if (order && bytes != 0) order->before_reuse();
     const arena_offsets::block placed = place();
     if (!order || bytes == 0) return {};
-    return access::block_in(layer(placed.layer), access::lease(block_).offset + placed.offset,
-                            bytes);
+    return access::block_in(layer(placed.layer),
+                            access::allocation_of(block_).offset + placed.offset, bytes);
   }
 
   void note_free(bool any) {
@@ -40,7 +40,7 @@ class arena_state {
   }
 
   void note_use() {
-    if (const pool_state* from = access::lease(block_).pool) from->residents().note_use();
+    if (const pool_state* from = access::allocation_of(block_).pool) from->residents().note_use();
   }
 
   arena_offsets offsets;
@@ -52,7 +52,7 @@ class arena_state {
   }
 
   region* layer(std::size_t index) {
-    region* const base = access::lease(block_).base;
+    region* const base = access::allocation_of(block_).base;
     while (overlays_.size() < index) overlays_.push_back(base->make_overlay());
     return index != 0 && overlays_[index - 1] ? overlays_[index - 1].get() : base;
   }

@@ -52,7 +52,7 @@ span scratchpad::allocate_anew(memory kind, std::size_t bytes, std::size_t align
   added.serial = ++serial_;
   ++count_;
   if (shared) {
-    const detail::lease& held = access::lease(added.block);
+    const detail::allocation& held = access::allocation_of(added.block);
     at = {held.base, held.offset, held.offset + bytes, held.offset + held.size, added.serial};
   }
   return span(added.block).subspan(0, bytes);
@@ -119,7 +119,8 @@ void scratchpad::free_after(std::uint64_t serial) noexcept {
   // All go behind the same fence, if they need one.
   const detail::epoch covering = access::state(stream_ ? *stream_ : stream_of_the_host()).open();
   for (; count_ != 0 && chunk_at(count_ - 1).serial > serial; --count_) {
-    const detail::lease held = std::exchange(access::lease(chunk_at(count_ - 1).block), {});
+    const detail::allocation held =
+        std::exchange(access::allocation_of(chunk_at(count_ - 1).block), {});
     held.pool->free_behind(held, covering);
   }
   for (cursor& each : cursors_) {

@@ -21,7 +21,7 @@ epoch fence(stream_state& stream) {
 }
 
 void add_use(buffer& block, stream_state& user) {
-  const lease& held = access::lease(block);
+  const allocation& held = access::allocation_of(block);
   held.pool->used_on(held, user);
 }
 
@@ -33,7 +33,8 @@ movable::movable(buffer block, place where, const planned_buffer& plan, stream_s
       block_(std::move(block)),
       where_(where),
       users_{home.shared_from_this()} {
-  if (auto view = access::lease(block_).base->make_view()) views_.push_back(std::move(view));
+  if (auto view = access::allocation_of(block_).base->make_view())
+    views_.push_back(std::move(view));
 }
 
 span movable::bytes() const {
@@ -43,7 +44,8 @@ span movable::bytes() const {
 
 movable::sighting movable::look() const {
   const std::lock_guard lock(mutex_);
-  return {where_, !plan_.device_only && locks_ == 0 && block_.size() != 0, access::lease(block_)};
+  return {where_, !plan_.device_only && locks_ == 0 && block_.size() != 0,
+          access::allocation_of(block_)};
 }
 
 void movable::add_lock(int change) {
@@ -76,7 +78,7 @@ bool movable::move_into(buffer target, const stream& on) {
   for (const auto& user : users_) {
     if (user->takes_work()) add_use(target, *user);
   }
-  auto view = access::lease(target).base->make_view();
+  auto view = access::allocation_of(target).base->make_view();
   if (view) views_.reserve(views_.size() + 1);
   copy_between_waits(target, mover);
 

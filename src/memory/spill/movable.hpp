@@ -21,7 +21,7 @@ class movable {
   struct sighting {
     place where;
     bool may_move;
-    lease block;
+    allocation block;
   };
 
   movable(buffer block, place where, const planned_buffer& plan, stream_state& home);

@@ -42,7 +42,7 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
   std::vector<victim> victims;
   for (auto each = all.rbegin(); !on_device.find(bytes); ++each) {
     if (each == all.rend()) return {};
-    const lease& block = each->block;
+    const allocation& block = each->block;
     const auto segment = device_.segment_of(block);
     if (!segment || !on_device.has_segment(*segment)) continue;
     const auto pinned = on_host.take(block.size);

@@ -37,7 +37,7 @@ pool_state& spill_state::host() {
 std::optional<buffer> spill_state::take(pool_state& from, std::size_t bytes, const stream& on,
                                         placing how) {
   buffer taken;
-  if (!from.allocate_unusual(access::lease(taken), bytes, access::state(on),
+  if (!from.allocate_unusual(access::allocation_of(taken), bytes, access::state(on),
                              pool::default_alignment, how)) {
     return std::nullopt;
   }

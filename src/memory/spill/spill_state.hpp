@@ -41,7 +41,7 @@ class spill_state {
  private:
   struct candidate {
     std::shared_ptr<movable> record;
-    lease block;
+    allocation block;
   };
 
   static std::optional<buffer> take(pool_state& from, std::size_t bytes, const stream& on,

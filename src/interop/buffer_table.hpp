@@ -25,7 +25,7 @@ class bad_allocation final : public std::bad_alloc {
   std::runtime_error cause_;
 };
 
-class lease_table {
+class buffer_table {
  public:
   using blocks = std::unordered_map<const void*, buffer>;
 
