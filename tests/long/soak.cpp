@@ -1,6 +1,7 @@
 // weir_soak DEVICE OPERATIONS [SEED]: eight threads allocate and free on one pool that is often
 // full, over sixteen streams that come and go. Every block is filled, and checked before its free.
-// On `sim`, driver calls fail too, and every access is checked for its order.
+// On `sim`, driver calls fail too, and every access is checked for its order. Each tenth of the run
+// draws its scale, and has a new pool with a budget or without.
 
 #include <unistd.h>
 
@@ -49,16 +50,28 @@ struct soak {
     while (streams.size() < stream_count) streams.push_back(gpu.make_stream());
   }
 
+  /// The blocks of the last pool outlive it.
+  void start_a_part(std::mt19937_64& random) {
+    driver_frees += memory.stats().driver_frees;
+    host_waits += memory.stats().host_waits;
+    scale = std::size_t{1} << random() % (simulated ? 13 : 7);
+    const bool budgeted = random() % 4 != 0;
+    memory = pool(gpu, {.budget = budgeted ? std::optional(2 * mib * scale) : std::nullopt});
+  }
+
   device gpu;
   bool simulated = detail::backend_of(gpu) == detail::backend_kind::sim;
   bool fills_pinned = !gpu.info().name.starts_with("opencl");
-  pool memory{gpu, {.budget = 2 * mib}};
+  std::size_t scale = 1;
+  pool memory{gpu};
   pool staging{gpu, {.kind = memory::pinned}};
 
   std::mutex mutex;
   std::vector<stream> streams;
   filled_block handed_over;
 
+  std::size_t driver_frees = 0;  // of earlier pools
+  std::size_t host_waits = 0;
   std::atomic<std::size_t> checked{0};
   std::atomic<std::size_t> corrupt{0};
   std::atomic<std::size_t> refused{0};
@@ -91,6 +104,12 @@ class soaking_thread {
  private:
   bool one_in(std::uint64_t count) { return random_() % count == 0; }
 
+  /// Where memory is real, only one end of a large block is written.
+  [[nodiscard]] span touched(span block, std::uint8_t value) const {
+    const std::size_t bytes = std::min(block.size(), shared_.simulated ? SIZE_MAX : 16 * kib);
+    return block.subspan(value % 2 == 0 ? 0 : block.size() - bytes, bytes);
+  }
+
   stream any_stream() {
     const std::lock_guard lock(shared_.mutex);
     return shared_.streams[random_() % stream_count];
@@ -99,11 +118,13 @@ class soaking_thread {
   void allocate_and_fill(filled_block& slot) {
     const stream on = any_stream();
     const std::size_t most = one_in(200) ? 512 * kib : (16 * kib) >> random_() % 8;
-    pool& from = one_in(50) && shared_.fills_pinned ? shared_.staging : shared_.memory;
-    slot = {from.allocate(1 + random_() % most, on, one_in(50) ? 4 * kib : 256), on, std::nullopt};
+    const bool pinned = one_in(50) && shared_.fills_pinned;
+    pool& from = pinned ? shared_.staging : shared_.memory;
+    const std::size_t bytes = 1 + random_() % (pinned ? most : most * shared_.scale);
+    slot = {from.allocate(bytes, on, one_in(50) ? 4 * kib : 256), on, std::nullopt};
     ++done_;
     const auto value = static_cast<std::uint8_t>(random_());
-    on.fill(slot.block, value);
+    on.fill(touched(slot.block, value), value);
     slot.value = value;
   }
 
@@ -114,7 +135,7 @@ class soaking_thread {
     if (elsewhere) reader.wait(ending.home->record());
     const bool shares = elsewhere && one_in(2);
     if (shares) ending.block.used_on(reader);
-    if (ending.value) check(reader, ending.block, *ending.value);
+    if (ending.value) check(reader, touched(ending.block, *ending.value), *ending.value);
     ending.home.reset();
     if (elsewhere && !shares) ending.block.reset(reader);
   }
@@ -167,7 +188,9 @@ std::vector<std::size_t> run_threads(soak& shared, std::size_t operations, std::
   std::vector<soaking_thread> all;
   while (all.size() < thread_count) all.emplace_back(shared, seed * thread_count + all.size());
   std::vector<std::size_t> resident;
+  std::mt19937_64 random(seed);
   while (resident.size() < 10) {
+    shared.start_a_part(random);
     std::vector<std::jthread> threads;
     threads.reserve(thread_count);
     for (soaking_thread& each : all) {
@@ -212,8 +235,8 @@ bool survives(const std::string& name, std::size_t operations, std::uint64_t see
               name.c_str(), operations, shared.checked.load(), shared.corrupt.load(), leaked);
   std::printf(
       "  %zu streams, %zu injected failures, %zu refusals, %zu driver frees, %zu host waits\n",
-      shared.streams_made.load(), shared.injected.load(), shared.refused.load(), stats.driver_frees,
-      stats.host_waits);
+      shared.streams_made.load(), shared.injected.load(), shared.refused.load(), shared.driver_frees + stats.driver_frees,
+      shared.host_waits + stats.host_waits);
   std::printf("  MiB resident after each tenth:");
   for (const std::size_t each : resident) std::printf(" %.1f", static_cast<double>(each) / mib);
   std::puts("");

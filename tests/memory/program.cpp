@@ -10,8 +10,13 @@
 namespace weir::test {
 namespace {
 
-constexpr std::size_t page = 16 * kib;
-constexpr std::size_t budget = 32 * page;
+/// Every size in a program is a multiple or a part of its page, so blocks reach from a few bytes
+/// to 256 MiB. Pinned memory is real, and stays smaller.
+std::size_t page_of(std::uint32_t choice, bool pinned) {
+  if (pinned) return choice % 8 == 0 ? 256 * kib : 16 * kib;
+  constexpr std::array pages{16 * kib, 256 * kib, 2 * mib, 32 * mib};
+  return pages.at(choice % pages.size());
+}
 
 void expect(bool holds, const std::string& promise) {
   if (!holds) throw std::logic_error(promise);
@@ -23,14 +28,15 @@ class runner {
       : paged_(setup[0] % 3 != 0),
         pinned_(setup[0] % 5 == 0),
         budgeted_(setup[1] % 4 != 0),
-        gpu_(sim::make_device({.memory_bytes = setup[2] % 2 == 0 ? budget * 3 / 2 : gib,
-                               .page_bytes = paged_ ? page : 0,
+        page_(page_of(setup[0] / 15, pinned_)),
+        gpu_(sim::make_device({.memory_bytes = setup[2] % 2 == 0 ? budget_ * 3 / 2 : 2048 * budget_,
+                               .page_bytes = paged_ ? page_ : 0,
                                .seed = setup[3]})) {
-    const pool_options options{.budget = budgeted_ ? std::optional(budget) : std::nullopt,
+    const pool_options options{.budget = budgeted_ ? std::optional(budget_) : std::nullopt,
                                .kind = pinned_ ? memory::pinned : memory::device};
     pools_.emplace_back(gpu_, options);
     if (setup[2] % 3 == 0) pools_.emplace_back(gpu_, options);
-    if (setup[2] % 8 == 0) someone_elses_ = sim::adopt_memory(gpu_, budget * 3 / 4);
+    if (setup[2] % 8 == 0) someone_elses_ = sim::adopt_memory(gpu_, budget_ * 3 / 4);
     for (std::uint32_t i = 0; i <= setup[3] % 7; ++i)
       queues_.push_back(make_queue(setup[1] / 4 + i));
   }
@@ -58,7 +64,7 @@ class runner {
     for (const queue& each : queues_) each.work.synchronize();
     for (pool& each : pools_) {
       if (!someone_elses_ && !lost_a_fence_) {
-        expect(each.try_allocate(budget, queues_[0].work).has_value(),
+        expect(each.try_allocate(budget_, queues_[0].work).has_value(),
                "the whole budget is usable");
       }
     }
@@ -118,13 +124,13 @@ class runner {
       streams.push_back(queues_[(home + i) % queues_.size()].work);
     }
     return {gpu_, pools_[choice % pools_.size()], pinned_ ? memory::pinned : memory::device,
-            std::move(streams), page};
+            std::move(streams), page_};
   }
 
   void allocate(std::size_t home, std::uint32_t size_choice, std::uint32_t choice) {
     const std::size_t size = size_choice % 4 == 0
-                                 ? (1 + size_choice / 4 % 8) * page
-                                 : 1 + size_choice / 16 % (8 * page >> size_choice % 7);
+                                 ? (1 + size_choice / 4 % 8) * page_
+                                 : 1 + size_choice / 16 % (8 * page_ >> size_choice % 7);
     const std::size_t alignment = choice % 4 == 0 ? std::size_t{1} << choice / 8 % 17 : 256;
     const std::size_t from = choice / 4 % pools_.size();
     const stream& work = queues_[home].work;
@@ -151,11 +157,11 @@ class runner {
     std::set<std::pair<const void*, std::size_t>> pages;
     for (const held& each : live_) {
       const detail::location at = detail::access::locate(each.data);
-      for (std::size_t i = at.offset / page; i <= (at.offset + at.size - 1) / page; ++i)
+      for (std::size_t i = at.offset / page_; i <= (at.offset + at.size - 1) / page_; ++i)
         pages.emplace(at.base, i);
     }
     expect(
-        (pages.size() + 2) * page + padded_size > (budgeted_ ? budget : gpu_.info().memory_bytes),
+        (pages.size() + 2) * page_ + padded_size > (budgeted_ ? budget_ : gpu_.info().memory_bytes),
         "a request fails only if the pages under live blocks leave no room");
   }
 
@@ -199,6 +205,8 @@ class runner {
   bool paged_;
   bool pinned_;
   bool budgeted_;
+  std::size_t page_;
+  std::size_t budget_ = 32 * page_;
   device gpu_;
   std::optional<adopted_memory> someone_elses_;
   std::vector<queue> queues_;
