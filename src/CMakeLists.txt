@@ -15,7 +15,7 @@ function(weir_library_target target)
   weir_public_target(${target})
   weir_source_target(${target})
   set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   # Without this, position-independent code may not inline the library's own functions.
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_include_directories(${target} SYSTEM PRIVATE ${WEIR_OPENCL_INCLUDE_DIR})

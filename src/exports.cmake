@@ -6,34 +6,6 @@ if(WEIR_BUILD_ALGORITHMS)
   list(APPEND static_libraries weir)
 endif()
 
-# What the public headers declare, by mangled name: everything in `weir` but `detail`, and the
-# functions there that their templates call.
-function(weir_export_only_public_symbols target)
-  set(patterns weir_*)
-  foreach(kind N NK TIN TSN TVN)
-    foreach(name [1-57-9] 6[a-ce-z] 6device)
-      list(APPEND patterns _Z${kind}4weir${name}*)
-    endforeach()
-  endforeach()
-  foreach(name cuda_address_on cuda_launch free_allocation launch_task load_cuda_scan load_host_scan
-               load_metal_scan load_opencl_scan load_scan load_sycl_scan metal_launch run_scan
-               scan_workspace_bytes workspace_loan)
-    string(LENGTH ${name} length)
-    list(APPEND patterns _ZN4weir6detail${length}${name}*)
-  endforeach()
-  set(file ${CMAKE_CURRENT_BINARY_DIR}/exported_symbols)
-  if(APPLE)
-    list(JOIN patterns "\n_" lines)
-    file(CONFIGURE OUTPUT ${file} CONTENT "_${lines}\n")
-    target_link_options(${target} PRIVATE LINKER:-exported_symbols_list,${file})
-  else()
-    list(JOIN patterns ";\n" lines)
-    file(CONFIGURE OUTPUT ${file} CONTENT "{\nglobal:\n${lines};\nlocal: *;\n};\n")
-    target_link_options(${target} PRIVATE LINKER:--version-script=${file})
-  endif()
-  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${file})
-endfunction()
-
 if(BUILD_SHARED_LIBS)
   # One library, since the algorithms use the pool's private symbols.
   add_library(weir_shared SHARED)
@@ -44,7 +16,6 @@ if(BUILD_SHARED_LIBS)
   endforeach()
   add_dependencies(weir_shared ${static_libraries})
   weir_public_target(weir_shared)
-  weir_export_only_public_symbols(weir_shared)
   set_target_properties(weir_shared PROPERTIES OUTPUT_NAME weir LINKER_LANGUAGE CXX
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   if(WEIR_SYCL)

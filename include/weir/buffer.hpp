@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include <weir/api.h>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
 
@@ -28,7 +29,7 @@ struct allocation {
   }
 };
 
-void free_allocation(const allocation& held) noexcept;
+WEIR_API void free_allocation(const allocation& held) noexcept;
 
 }  // namespace detail
 
@@ -37,7 +38,7 @@ void free_allocation(const allocation& held) noexcept;
 ///
 /// The block is ready for work on that stream only. Order any other stream after the allocation,
 /// with `other.wait(stream.record())`, before it touches the block.
-class buffer {
+class WEIR_API buffer {
  public:
   buffer() = default;
   buffer(const buffer&) = delete;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include <weir/api.h>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
 
@@ -25,7 +26,7 @@ struct task_of final : task {
   Callable work;
 };
 
-void launch_task(const stream& on, std::unique_ptr<task> work);
+WEIR_API void launch_task(const stream& on, std::unique_ptr<task> work);
 
 }  // namespace weir::detail
 
@@ -39,7 +40,7 @@ void launch(const stream& on, Callable work) {
 }
 
 /// The address of the span's first byte; null for an empty buffer.
-[[nodiscard]] void* pointer(span memory);
+[[nodiscard]] WEIR_API void* pointer(span memory);
 
 /// Hands a job to a queue that runs all its jobs, one at a time and in order. It must return
 /// without running the job or waiting.
@@ -48,9 +49,10 @@ using executor = std::function<void(std::function<void()>)>;
 /// A stream over the program's own queue. With eager fences, weir submits to it only inside calls
 /// that name the stream and when a buffer is freed on it. Turn them off to promise that the queue
 /// outlives every copy of the stream.
-[[nodiscard]] stream adopt_stream(executor submit, stream_options options = {.eager_fences = true});
+[[nodiscard]] WEIR_API stream adopt_stream(executor submit,
+                                           stream_options options = {.eager_fences = true});
 
 /// The memory must outlive the work that uses it.
-[[nodiscard]] adopted_memory adopt_memory(void* address, std::size_t bytes);
+[[nodiscard]] WEIR_API adopted_memory adopt_memory(void* address, std::size_t bytes);
 
 }  // namespace weir::cpu

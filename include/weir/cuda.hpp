@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -24,29 +25,30 @@ struct CUstream_st;
 namespace weir::cuda {
 
 // These handles stay weir's: they are valid while the object they came from is.
-[[nodiscard]] CUctx_st* context(const device& owner);
-[[nodiscard]] CUstream_st* native(const stream& on);
+[[nodiscard]] WEIR_API CUctx_st* context(const device& owner);
+[[nodiscard]] WEIR_API CUstream_st* native(const stream& on);
 /// The address that kernels use, for any kind but `memory::host`; null for an empty buffer.
-[[nodiscard]] void* pointer(span memory);
+[[nodiscard]] WEIR_API void* pointer(span memory);
 
 /// A GPU's primary context gives the same device as `weir::open`. Any other must outlive all that
 /// weir makes in it.
-[[nodiscard]] device adopt_context(CUctx_st* context);
+[[nodiscard]] WEIR_API device adopt_context(CUctx_st* context);
 
 /// With eager fences, weir uses the handle only inside calls that name the stream, and when a
 /// buffer on it is freed or moved. Turn them off to promise that it outlives every copy of the
 /// result. Null is the legacy default stream. `CU_STREAM_PER_THREAD` is the calling thread's: it is
 /// always eager, and only that thread may allocate on the result.
-[[nodiscard]] stream adopt_stream(const device& owner, CUstream_st* handle,
-                                  stream_options options = {.eager_fences = true});
+[[nodiscard]] WEIR_API stream adopt_stream(const device& owner, CUstream_st* handle,
+                                           stream_options options = {.eager_fences = true});
 
 /// Device, managed or mapped memory, which must outlive the work that uses it.
-[[nodiscard]] adopted_memory adopt_memory(const device& owner, void* address, std::size_t bytes);
+[[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, void* address,
+                                                   std::size_t bytes);
 
 /// Tells weir that a stream is about to be captured into a graph. Begin and end the capture inside
 /// the scope, and make one for each stream that joins it. Meanwhile weir refuses to allocate on the
 /// stream or fence it, and holds back its frees; no pool of the device waits or gives memory back.
-class capture_scope {
+class WEIR_API capture_scope {
  public:
   explicit capture_scope(const stream& captured);
   capture_scope(const capture_scope&) = delete;
@@ -59,7 +61,7 @@ class capture_scope {
 
 /// Kernels loaded into a device's context. Copies refer to the same ones. Destroying the last copy
 /// waits for the whole context, so during a capture it needs a `capture_scope`.
-class program {
+class WEIR_API program {
  public:
   /// `image` is a fatbin, a cubin or PTX text that ends in a 0. Throws `weir::error` with the log.
   program(const device& owner, const void* image);
@@ -93,16 +95,17 @@ struct launch_shape {
 ///
 /// Kernels that need no more than earlier ones cost nothing, and `warm_up` is not called for them.
 /// Throws `weir::out_of_memory` if the device has no room, even with its pools' free memory.
-stack_reservation reserve_stacks(const device& owner, const std::vector<CUfunc_st*>& kernels,
-                                 const std::function<void()>& warm_up = nullptr);
+WEIR_API stack_reservation reserve_stacks(const device& owner,
+                                          const std::vector<CUfunc_st*>& kernels,
+                                          const std::function<void()>& warm_up = nullptr);
 
 }  // namespace weir::cuda
 
 namespace weir::detail {
 
-void* cuda_address_on(const stream& on, span memory);
-void cuda_launch(const stream& on, CUfunc_st* kernel, const cuda::launch_shape& shape,
-                 void** arguments);
+WEIR_API void* cuda_address_on(const stream& on, span memory);
+WEIR_API void cuda_launch(const stream& on, CUfunc_st* kernel, const cuda::launch_shape& shape,
+                          void** arguments);
 
 template <class T>
 auto cuda_argument(const stream& on, const T& value) {

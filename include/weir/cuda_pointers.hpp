@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#include <weir/api.h>
 #include <weir/cuda.hpp>
 #include <weir/pool.hpp>
 
@@ -16,7 +17,7 @@ namespace weir::cuda {
 /// Takes the place of `cudaMallocAsync` and `cudaFreeAsync`. Any thread may use it, whichever GPU
 /// is current. Copies refer to the same pool; if blocks are left when the last one ends, it waits
 /// for the GPU and frees them.
-class pointer_pool {
+class WEIR_API pointer_pool {
  public:
   /// The memory is `memory::device`. Streams are adopted as they are named, with `streams`: turn
   /// eager fences off to promise that none of them is destroyed before the pool.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/stream.hpp>
 
 namespace weir {
@@ -44,7 +45,7 @@ struct stack_reservation {
 };
 
 /// Copies refer to the same device. It stays open while any stream, pool or buffer needs it.
-class device {
+class WEIR_API device {
  public:
   // There is no move, so that a device is never empty.
   device(const device&) = default;
@@ -71,10 +72,10 @@ class device {
 /// Opens `cpu`, `sim`, `cuda[:N]`, `metal[:N]`, `opencl[:N]` or `sycl[:N]`. One name gives one
 /// device, but each `sim` is new. Throws `weir::invalid_argument` for an unknown name and
 /// `weir::error` for a missing device.
-[[nodiscard]] device open(std::string_view name);
+[[nodiscard]] WEIR_API device open(std::string_view name);
 
 /// Opens the first GPU, trying CUDA, Metal, OpenCL and SYCL in turn, or `cpu` if there is none.
-[[nodiscard]] device open();
+[[nodiscard]] WEIR_API device open();
 
 struct unavailable_backend {
   std::string name;
@@ -87,6 +88,6 @@ struct device_list {
 };
 
 /// What `open` can open on this machine, and why it cannot open the rest.
-[[nodiscard]] device_list list_devices();
+[[nodiscard]] WEIR_API device_list list_devices();
 
 }  // namespace weir

@@ -5,22 +5,24 @@
 #include <stdexcept>
 #include <string>
 
+#include <weir/api.h>
+
 namespace weir {
 
 /// The base of every exception that weir throws. Thrown as itself when a device fails.
-class error : public std::runtime_error {
+class WEIR_API error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// The call was wrong, and nothing was done.
-class invalid_argument : public error {
+class WEIR_API invalid_argument : public error {
  public:
   using error::error;
 };
 
 /// A pool could not serve a request. The pool and its buffers are unharmed.
-class out_of_memory : public error {
+class WEIR_API out_of_memory : public error {
  public:
   using error::error;
 

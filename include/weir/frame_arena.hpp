@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/pool.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -37,7 +38,7 @@ struct arena_stats {
 /// A block is ready for all the arena's streams. Bytes that `pop` or `reset` has freed may still be
 /// in use on any of them, so the next allocation makes each wait for the others; if the host writes
 /// this kind of memory, the host waits instead.
-class frame_arena {
+class WEIR_API frame_arena {
  public:
   static constexpr std::size_t largest_alignment = 4096;
 

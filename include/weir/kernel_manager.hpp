@@ -8,13 +8,14 @@
 #include <utility>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/scratchpad.hpp>
 #include <weir/stream.hpp>
 
 namespace weir {
 
 /// Where a kernel runs, and where its temporary memory comes from.
-class kernel_context {
+class WEIR_API kernel_context {
  public:
   /// With no stream, for kernels that use only the host. Forgetting the stream is then an error,
   /// and never some default stream.
@@ -55,7 +56,7 @@ class kernel_context {
 /// once.
 ///
 /// An index that is out of range, or whose instance has another type, is `weir::invalid_argument`.
-class kernel_manager {
+class WEIR_API kernel_manager {
  public:
   explicit kernel_manager(std::size_t instances = 0) : slots_(instances) {}
 

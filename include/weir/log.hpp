@@ -3,6 +3,8 @@
 #include <functional>
 #include <string_view>
 
+#include <weir/api.h>
+
 namespace weir {
 
 enum class log_level {
@@ -15,6 +17,6 @@ enum class log_level {
 using log_sink = std::function<void(log_level, std::string_view)>;
 
 /// Replaces the process's sink. There is none at first, and an empty one silences weir again.
-void set_log_sink(log_sink sink);
+WEIR_API void set_log_sink(log_sink sink);
 
 }  // namespace weir

@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <type_traits>
 
+#include <weir/api.h>
 #include <weir/pool.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -20,7 +21,7 @@ class buffer_table;
 /// work there still uses its memory. Any thread may use it. It frees what is left when it ends.
 ///
 /// A lack of memory is a `std::bad_alloc` with the pool's message.
-class memory_resource final : public std::pmr::memory_resource {
+class WEIR_API memory_resource final : public std::pmr::memory_resource {
  public:
   /// The pool must outlive every request. Throws `weir::invalid_argument` if the stream is another
   /// device's, or for `memory::device` anywhere but on `cpu`. There, each request first waits for

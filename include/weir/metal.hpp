@@ -11,6 +11,7 @@
 #include <string>
 #include <type_traits>
 
+#include <weir/api.h>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -24,28 +25,29 @@ struct native_span {
 };
 
 // These handles stay weir's: they are valid while the object they came from is.
-[[nodiscard]] void* native(const device& owner);
+[[nodiscard]] WEIR_API void* native(const device& owner);
 /// Command buffers start in its order, but Metal keeps one from overlapping the one before only
 /// where they share a buffer whose hazards it tracks, as it does a pool's. `encode` always does.
-[[nodiscard]] void* native(const stream& on);
+[[nodiscard]] WEIR_API void* native(const stream& on);
 /// Null for an empty buffer.
-[[nodiscard]] native_span native(span memory);
+[[nodiscard]] WEIR_API native_span native(span memory);
 
 // These retain what they are given, so the program may release its own reference at any time.
 
 /// Gives the same device as `weir::open`.
-[[nodiscard]] device adopt_device(void* handle);
-[[nodiscard]] stream adopt_stream(const device& owner, void* queue, stream_options options = {});
+[[nodiscard]] WEIR_API device adopt_device(void* handle);
+[[nodiscard]] WEIR_API stream adopt_stream(const device& owner, void* queue,
+                                           stream_options options = {});
 /// A buffer in private storage serves kernels, but not `upload` or `download`.
-[[nodiscard]] adopted_memory adopt_memory(const device& owner, void* buffer);
+[[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, void* buffer);
 
 /// Calls `commands` with a command buffer, and commits that in the stream's order. Its failure
 /// comes out of the next `synchronize`. `commands` must end its encoders, and must not call weir
 /// with this stream or free a buffer.
-void encode(const stream& on, const std::function<void(void* command_buffer)>& commands);
+WEIR_API void encode(const stream& on, const std::function<void(void* command_buffer)>& commands);
 
 /// A compute function, compiled without fast maths. Copies refer to the same one.
-class kernel {
+class WEIR_API kernel {
  public:
   /// Throws `weir::error` with the compiler's log.
   kernel(const device& owner, const std::string& source, const std::string& name);
@@ -69,8 +71,8 @@ struct metal_argument {
   std::span<const std::byte> value;  ///< If it is not memory.
 };
 
-void metal_launch(const stream& on, const metal::kernel& kernel, std::size_t groups,
-                  std::size_t lanes, std::span<const metal_argument> arguments);
+WEIR_API void metal_launch(const stream& on, const metal::kernel& kernel, std::size_t groups,
+                           std::size_t lanes, std::span<const metal_argument> arguments);
 
 template <class T>
 metal_argument as_metal_argument(const T& given) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -30,27 +31,28 @@ struct native_span {
 
 // These handles stay weir's: they are valid while the object they came from is. Do not release
 // them.
-[[nodiscard]] _cl_context* context(const device& owner);
-[[nodiscard]] _cl_device_id* native(const device& owner);
-[[nodiscard]] _cl_command_queue* native(const stream& on);
+[[nodiscard]] WEIR_API _cl_context* context(const device& owner);
+[[nodiscard]] WEIR_API _cl_device_id* native(const device& owner);
+[[nodiscard]] WEIR_API _cl_command_queue* native(const stream& on);
 /// Null for an empty buffer. Pinned memory has no handle: use `span::host_pointer`.
-[[nodiscard]] native_span native(span memory);
+[[nodiscard]] WEIR_API native_span native(span memory);
 
 // These retain what they are given, so the program may release its own reference at any time.
 
 /// The device must have OpenCL 1.2.
-[[nodiscard]] device adopt_context(_cl_context* context, _cl_device_id* id);
+[[nodiscard]] WEIR_API device adopt_context(_cl_context* context, _cl_device_id* id);
 /// An out-of-order queue gets a barrier at each free and around each of weir's own commands.
-[[nodiscard]] stream adopt_stream(const device& owner, _cl_command_queue* queue,
-                                  stream_options options = {});
+[[nodiscard]] WEIR_API stream adopt_stream(const device& owner, _cl_command_queue* queue,
+                                           stream_options options = {});
 /// Its flags still hold: one that is `CL_MEM_READ_ONLY` can only be the input of a kernel.
-[[nodiscard]] adopted_memory adopt_memory(const device& owner, _cl_mem* buffer);
+[[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, _cl_mem* buffer);
 
 /// Enters an estimate of the kernels' private memory in the device's ledger: OpenCL can neither
 /// reserve nor measure it. `warm_up` may launch them, so that the driver takes it now. Kernels that
 /// need no more than earlier ones cost nothing, and it is not called for them.
 /// Throws `weir::out_of_memory` if the ledger has no room.
-stack_reservation reserve_stacks(const device& owner, const std::vector<_cl_kernel*>& kernels,
-                                 const std::function<void()>& warm_up = nullptr);
+WEIR_API stack_reservation reserve_stacks(const device& owner,
+                                          const std::vector<_cl_kernel*>& kernels,
+                                          const std::function<void()>& warm_up = nullptr);
 
 }  // namespace weir::opencl

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/buffer.hpp>
 #include <weir/device.hpp>
 #include <weir/recording.hpp>
@@ -67,7 +68,7 @@ struct pool_stats {
 };
 
 /// A stream-ordered allocator for one kind of memory on one device. Any thread may use it.
-class pool {
+class WEIR_API pool {
  public:
   static constexpr std::size_t default_alignment = 256;
 
@@ -156,10 +157,10 @@ class pool {
 
 /// The pool that scratchpads draw on unless they are given one. It is made on first use, without a
 /// budget, and lives until it is replaced or the last copy of the device and its streams is gone.
-[[nodiscard]] pool& default_pool(const device& owner, memory kind = memory::device);
+[[nodiscard]] WEIR_API pool& default_pool(const device& owner, memory kind = memory::device);
 
 /// Replaces the default pool of that kind, and gives the new one. Scratchpads that are in use keep
 /// what they have. Throws `weir::invalid_argument` for a pool of another device.
-pool& set_default_pool(const device& owner, pool replacement);
+WEIR_API pool& set_default_pool(const device& owner, pool replacement);
 
 }  // namespace weir

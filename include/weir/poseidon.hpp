@@ -11,6 +11,7 @@
 #include <memory>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -25,7 +26,7 @@ namespace weir::poseidon {
 using node = std::array<std::uint8_t, 32>;
 
 /// Copies refer to the same kernels, and any thread may use them.
-class hasher {
+class WEIR_API hasher {
  public:
   /// Loads the kernels, and puts 150 KiB of constants on the device. On CUDA it also reserves
   /// their stack, which waits for the context, as the end of the last copy does.
@@ -47,7 +48,7 @@ class hasher {
   std::shared_ptr<const detail::poseidon_engine> state_;
 };
 
-struct tree_shape {
+struct WEIR_API tree_shape {
   std::size_t leaves = 0;  ///< A power of 8.
   /// How many leaves to gather before hashing them. It is rounded up to a power of two.
   std::size_t batch = 0;
@@ -66,7 +67,7 @@ using row_sink = std::function<void(const row_part&)>;
 
 /// Builds one tree of arity 8 in fixed memory, from leaves that come in order, any number at a
 /// time. Use it from one thread at a time, and not again after it has failed to enqueue.
-class tree_builder {
+class WEIR_API tree_builder {
  public:
   /// About 64 bytes for each leaf of a batch, however large the tree is.
   [[nodiscard]] static std::size_t workspace_bytes(tree_shape shape);
@@ -114,7 +115,7 @@ class tree_builder {
 };
 
 /// The same, for a tree whose leaves are the hashes of columns across 2, 8 or 11 layers.
-class column_tree_builder {
+class WEIR_API column_tree_builder {
  public:
   [[nodiscard]] static std::size_t workspace_bytes(tree_shape shape) {
     return tree_builder::workspace_bytes(shape);

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <string>
 
+#include <weir/api.h>
+
 namespace weir {
 
 struct recording_options {
@@ -14,7 +16,7 @@ struct recording_options {
 
 /// Names what this thread allocates, in recordings, for as long as it lives. Labels nest as
 /// "outer/inner", and must end in the reverse order of their making.
-class label_scope {
+class WEIR_API label_scope {
  public:
   explicit label_scope(const std::string& label);
   label_scope(const label_scope&) = delete;

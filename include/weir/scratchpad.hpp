@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/buffer.hpp>
 #include <weir/pool.hpp>
 #include <weir/span.hpp>
@@ -22,7 +23,7 @@ class workspace_loan;
 
 /// Pools to use in place of the device's default ones, each for its own kind of memory. They must
 /// outlive the requests that draw on them.
-class scratch_pools {
+class WEIR_API scratch_pools {
  public:
   scratch_pools() = default;
 
@@ -42,7 +43,7 @@ class scratch_pools {
 
 /// Temporary memory for one call of a kernel, on one thread. It takes nothing until it is asked for
 /// more than 0 bytes, and frees everything in its stream's order when it is destroyed.
-class scratchpad {
+class WEIR_API scratchpad {
   /// Where the next small request of one kind goes.
   struct cursor {
     detail::region* base = nullptr;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
@@ -25,7 +26,7 @@ struct options {
   std::size_t resident_threads = std::size_t{16} * 2048;
 };
 
-[[nodiscard]] device make_device(const options& chosen = {});
+[[nodiscard]] WEIR_API device make_device(const options& chosen = {});
 
 struct kernel {
   std::size_t stack_bytes = 0;  ///< For each thread.
@@ -33,35 +34,35 @@ struct kernel {
 
 /// Enqueues a kernel that reads some spans and zeroes others. As a real driver does, it first takes
 /// device memory for a stack that is larger than any before, and throws `weir::error` without it.
-void launch(const stream& on, const std::vector<span>& reads, const std::vector<span>& writes,
-            kernel launched = {});
+WEIR_API void launch(const stream& on, const std::vector<span>& reads,
+                     const std::vector<span>& writes, kernel launched = {});
 
 /// As `weir::cuda::reserve_stacks`.
-stack_reservation reserve_stacks(const device& owner, const std::vector<kernel>& kernels,
-                                 const std::function<void()>& warm_up = nullptr);
+WEIR_API stack_reservation reserve_stacks(const device& owner, const std::vector<kernel>& kernels,
+                                          const std::function<void()>& warm_up = nullptr);
 
 /// Runs one command of one stream. Returns false if there was none to run.
-bool step(const device& owner);
+WEIR_API bool step(const device& owner);
 
 /// What went wrong in the commands that have run: two accesses to one byte that nothing orders,
 /// an access to memory that was given back, a span from before its buffer moved, or a call on a
 /// destroyed queue. The first 100 are kept.
-[[nodiscard]] std::vector<std::string> faults(const device& owner);
+[[nodiscard]] WEIR_API std::vector<std::string> faults(const device& owner);
 
 /// Lets `calls_before` more driver calls pass, and fails the one after them.
-void fail_call(const device& owner, std::size_t calls_before);
+WEIR_API void fail_call(const device& owner, std::size_t calls_before);
 
 /// A queue of the program's own. As with real drivers, a destroyed queue's handle is used again.
 enum class queue_handle : std::uint32_t {};
-[[nodiscard]] queue_handle create_queue(const device& owner);
-void destroy_queue(const device& owner, queue_handle queue);
+[[nodiscard]] WEIR_API queue_handle create_queue(const device& owner);
+WEIR_API void destroy_queue(const device& owner, queue_handle queue);
 
 /// With eager fences, weir uses the handle only inside calls that name the stream and when a buffer
 /// is freed on it. Turn them off to promise that the queue outlives every copy of the stream.
-[[nodiscard]] stream adopt_stream(const device& owner, queue_handle queue,
-                                  stream_options options = {.eager_fences = true});
+[[nodiscard]] WEIR_API stream adopt_stream(const device& owner, queue_handle queue,
+                                           stream_options options = {.eager_fences = true});
 
 /// Memory that the program took from the driver itself, behind the back of every pool.
-[[nodiscard]] adopted_memory adopt_memory(const device& owner, std::size_t bytes);
+[[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, std::size_t bytes);
 
 }  // namespace weir::sim

@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <weir/api.h>
+
 namespace weir {
 
 namespace detail {
@@ -35,7 +37,7 @@ enum class memory {
 
 /// A range of bytes on a device. It owns nothing, and is valid while the buffer it came from is.
 /// It need not be a pointer: each back end's header turns it into a native handle.
-class span {
+class WEIR_API span {
  public:
   span() = default;
 

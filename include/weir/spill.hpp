@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 
+#include <weir/api.h>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
 
@@ -33,7 +34,7 @@ struct planned_buffer {
 /// As `buffer`, but it may be on the host, and `pool::allocate_making_room` and `pool::bring_back`
 /// may move it. Its *streams* are the one it was allocated on, those named to `used_on` and those
 /// that have moved it. A move comes after the work that they hold, and before their later work.
-class spillable_buffer {
+class WEIR_API spillable_buffer {
  public:
   spillable_buffer() = default;
   spillable_buffer(const spillable_buffer&) = delete;

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <weir/api.h>
 #include <weir/span.hpp>
 
 namespace weir {
@@ -24,7 +25,7 @@ struct stream_options {
 };
 
 /// A point in a stream's work. It may outlive the stream. A default-constructed event is done.
-class event {
+class WEIR_API event {
  public:
   event() = default;
 
@@ -49,7 +50,7 @@ class event {
 ///
 /// Memory or an event of another device, and a host span that is longer than the device span, are
 /// refused with `weir::invalid_argument`.
-class stream {
+class WEIR_API stream {
  public:
   // There is no move, so that a stream is never empty.
   stream(const stream&) = default;

@@ -6,27 +6,30 @@
 
 #include <sycl/sycl.hpp>
 
+#include <weir/api.h>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
 
 namespace weir::sycl {
 
-[[nodiscard]] ::sycl::context context(const device& owner);
-[[nodiscard]] ::sycl::device native(const device& owner);
+[[nodiscard]] WEIR_API ::sycl::context context(const device& owner);
+[[nodiscard]] WEIR_API ::sycl::device native(const device& owner);
 /// weir's own queues are in order.
-[[nodiscard]] ::sycl::queue native(const stream& on);
+[[nodiscard]] WEIR_API ::sycl::queue native(const stream& on);
 /// The USM address, for any kind but `memory::host`; null for an empty buffer.
-[[nodiscard]] void* pointer(span memory);
+[[nodiscard]] WEIR_API void* pointer(span memory);
 
 /// The same pair gives the same device. With the default context, which a queue has unless it is
 /// given another, that is the one that `weir::open` gives.
-[[nodiscard]] device adopt_context(const ::sycl::context& context, const ::sycl::device& id);
+[[nodiscard]] WEIR_API device adopt_context(const ::sycl::context& context,
+                                            const ::sycl::device& id);
 /// weir keeps a copy of the queue. One that is not in order gets a barrier at each free and around
 /// each of weir's own commands.
-[[nodiscard]] stream adopt_stream(const device& owner, const ::sycl::queue& queue,
-                                  stream_options options = {});
+[[nodiscard]] WEIR_API stream adopt_stream(const device& owner, const ::sycl::queue& queue,
+                                           stream_options options = {});
 /// USM of the device's context, which must outlive the work that uses it.
-[[nodiscard]] adopted_memory adopt_memory(const device& owner, void* address, std::size_t bytes);
+[[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, void* address,
+                                                   std::size_t bytes);
 
 }  // namespace weir::sycl

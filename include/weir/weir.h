@@ -13,6 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <weir/api.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -21,8 +23,8 @@ typedef int weir_status;
 enum { WEIR_OK, WEIR_ERROR, WEIR_INVALID_ARGUMENT, WEIR_OUT_OF_MEMORY };
 
 /// Why this thread's last call that failed did so. It is valid until the next one fails.
-const char* weir_last_error(void);
-const char* weir_version(void);
+WEIR_API const char* weir_last_error(void);
+WEIR_API const char* weir_version(void);
 
 typedef struct weir_device weir_device;
 typedef struct weir_stream weir_stream;
@@ -52,11 +54,11 @@ typedef struct weir_span {
 // Devices and their budgets
 
 /// Null opens the first GPU, or else "cpu".
-weir_status weir_device_open(const char* name, weir_device** opened);
-weir_status weir_device_adopt(const char* back_end, const void* context, const void* id,
-                              weir_device** adopted);
-void weir_device_destroy(weir_device* device);
-const char* weir_device_name(const weir_device* device);
+WEIR_API weir_status weir_device_open(const char* name, weir_device** opened);
+WEIR_API weir_status weir_device_adopt(const char* back_end, const void* context, const void* id,
+                                       weir_device** adopted);
+WEIR_API void weir_device_destroy(weir_device* device);
+WEIR_API const char* weir_device_name(const weir_device* device);
 
 typedef struct weir_memory_usage {
   size_t struct_size;
@@ -68,9 +70,10 @@ typedef struct weir_memory_usage {
   size_t available_bytes;
 } weir_memory_usage;
 
-weir_status weir_device_usage(const weir_device* device, weir_memory_usage* usage);
-weir_status weir_device_set_headroom(weir_device* device, size_t bytes);
-weir_status weir_device_reserve_stacks(weir_device* device, void* const* kernels, size_t count);
+WEIR_API weir_status weir_device_usage(const weir_device* device, weir_memory_usage* usage);
+WEIR_API weir_status weir_device_set_headroom(weir_device* device, size_t bytes);
+WEIR_API weir_status weir_device_reserve_stacks(weir_device* device, void* const* kernels,
+                                                size_t count);
 
 // Streams
 
@@ -82,19 +85,21 @@ typedef struct weir_stream_options {
   int64_t fences;
 } weir_stream_options;
 
-weir_status weir_stream_create(weir_device* device, const weir_stream_options* options,
-                               weir_stream** created);
-weir_status weir_stream_adopt(weir_device* device, const void* native,
-                              const weir_stream_options* options, weir_stream** adopted);
-void weir_stream_destroy(weir_stream* stream);
+WEIR_API weir_status weir_stream_create(weir_device* device, const weir_stream_options* options,
+                                        weir_stream** created);
+WEIR_API weir_status weir_stream_adopt(weir_device* device, const void* native,
+                                       const weir_stream_options* options, weir_stream** adopted);
+WEIR_API void weir_stream_destroy(weir_stream* stream);
 /// The handle stays weir's, and is valid while `stream` is.
-weir_status weir_stream_native(weir_stream* stream, void** native);
-weir_status weir_stream_upload(weir_stream* stream, weir_span to, const void* from, size_t bytes);
-weir_status weir_stream_download(weir_stream* stream, void* to, weir_span from, size_t bytes);
-weir_status weir_stream_fill(weir_stream* stream, weir_span to, uint8_t value);
+WEIR_API weir_status weir_stream_native(weir_stream* stream, void** native);
+WEIR_API weir_status weir_stream_upload(weir_stream* stream, weir_span to, const void* from,
+                                        size_t bytes);
+WEIR_API weir_status weir_stream_download(weir_stream* stream, void* to, weir_span from,
+                                          size_t bytes);
+WEIR_API weir_status weir_stream_fill(weir_stream* stream, weir_span to, uint8_t value);
 /// Holds back later work on `stream` until `other` has done all that it holds now.
-weir_status weir_stream_wait(weir_stream* stream, weir_stream* other);
-weir_status weir_stream_synchronize(weir_stream* stream);
+WEIR_API weir_status weir_stream_wait(weir_stream* stream, weir_stream* other);
+WEIR_API weir_status weir_stream_synchronize(weir_stream* stream);
 
 // Pools, buffers and spans
 
@@ -124,42 +129,44 @@ typedef struct weir_pool_stats {
   size_t driver_allocations;
 } weir_pool_stats;
 
-weir_status weir_pool_create(weir_device* device, const weir_pool_options* options,
-                             weir_pool** created);
-void weir_pool_destroy(weir_pool* pool);
+WEIR_API weir_status weir_pool_create(weir_device* device, const weir_pool_options* options,
+                                      weir_pool** created);
+WEIR_API void weir_pool_destroy(weir_pool* pool);
 /// An alignment of 0 is the default, 256.
-weir_status weir_pool_allocate(weir_pool* pool, size_t bytes, weir_stream* on, size_t alignment,
-                               weir_buffer** allocated);
+WEIR_API weir_status weir_pool_allocate(weir_pool* pool, size_t bytes, weir_stream* on,
+                                        size_t alignment, weir_buffer** allocated);
 /// On the host if the device or the budget has no room. It stays where it is put.
-weir_status weir_pool_allocate_spillable(weir_pool* pool, size_t bytes, weir_stream* on,
-                                         weir_buffer** allocated);
-weir_status weir_pool_get_stats(const weir_pool* pool, weir_pool_stats* stats);
-weir_status weir_pool_trim(weir_pool* pool);
+WEIR_API weir_status weir_pool_allocate_spillable(weir_pool* pool, size_t bytes, weir_stream* on,
+                                                  weir_buffer** allocated);
+WEIR_API weir_status weir_pool_get_stats(const weir_pool* pool, weir_pool_stats* stats);
+WEIR_API weir_status weir_pool_trim(weir_pool* pool);
 
 /// Memory of the program's, which destroying the buffer does not free. On OpenCL and Metal, `bytes`
 /// may be anything up to the native buffer's size.
-weir_status weir_buffer_adopt(weir_device* device, void* native, size_t bytes,
-                              weir_buffer** adopted);
+WEIR_API weir_status weir_buffer_adopt(weir_device* device, void* native, size_t bytes,
+                                       weir_buffer** adopted);
 /// Frees it in the order of the stream that it was allocated on.
-void weir_buffer_destroy(weir_buffer* buffer);
-weir_status weir_buffer_used_on(weir_buffer* buffer, weir_stream* other);
-weir_span weir_buffer_span(const weir_buffer* buffer);
+WEIR_API void weir_buffer_destroy(weir_buffer* buffer);
+WEIR_API weir_status weir_buffer_used_on(weir_buffer* buffer, weir_stream* other);
+WEIR_API weir_span weir_buffer_span(const weir_buffer* buffer);
 
-weir_status weir_span_part(weir_span whole, size_t offset_bytes, size_t bytes, weir_span* part);
+WEIR_API weir_status weir_span_part(weir_span whole, size_t offset_bytes, size_t bytes,
+                                    weir_span* part);
 /// Null if the host cannot address it.
-void* weir_span_host_pointer(weir_span memory);
+WEIR_API void* weir_span_host_pointer(weir_span memory);
 /// Give a kernel both. `offset_bytes` may be null where memory is an address, since it is then 0.
-weir_status weir_span_native(weir_span memory, void** native, size_t* offset_bytes);
+WEIR_API weir_status weir_span_native(weir_span memory, void** native, size_t* offset_bytes);
 
 // Scratchpads
 
 /// `from` takes the place of the device's default pool of its kind, and may be null.
-weir_status weir_scratchpad_create(weir_stream* on, weir_pool* from, weir_scratchpad** created);
-void weir_scratchpad_destroy(weir_scratchpad* scratch);
-weir_status weir_scratchpad_allocate(weir_scratchpad* scratch, int kind, size_t bytes,
-                                     size_t alignment, weir_span* allocated);
+WEIR_API weir_status weir_scratchpad_create(weir_stream* on, weir_pool* from,
+                                            weir_scratchpad** created);
+WEIR_API void weir_scratchpad_destroy(weir_scratchpad* scratch);
+WEIR_API weir_status weir_scratchpad_allocate(weir_scratchpad* scratch, int kind, size_t bytes,
+                                              size_t alignment, weir_span* allocated);
 /// Frees all that it has given out, in its stream's order.
-weir_status weir_scratchpad_reset(weir_scratchpad* scratch);
+WEIR_API weir_status weir_scratchpad_reset(weir_scratchpad* scratch);
 
 // Scans
 
@@ -172,20 +179,20 @@ typedef struct weir_scan_options {
   weir_span total;
 } weir_scan_options;
 
-weir_status weir_scan_create(weir_device* device, int type, int op, weir_scan** created);
-void weir_scan_destroy(weir_scan* scan);
-size_t weir_scan_workspace_bytes(const weir_scan* scan, size_t count);
-weir_status weir_scan_inclusive(const weir_scan* scan, weir_span in, weir_span out, size_t count,
-                                weir_span workspace, weir_stream* on,
-                                const weir_scan_options* options);
-weir_status weir_scan_exclusive(const weir_scan* scan, weir_span in, weir_span out, size_t count,
-                                weir_span workspace, weir_stream* on,
-                                const weir_scan_options* options);
+WEIR_API weir_status weir_scan_create(weir_device* device, int type, int op, weir_scan** created);
+WEIR_API void weir_scan_destroy(weir_scan* scan);
+WEIR_API size_t weir_scan_workspace_bytes(const weir_scan* scan, size_t count);
+WEIR_API weir_status weir_scan_inclusive(const weir_scan* scan, weir_span in, weir_span out,
+                                         size_t count, weir_span workspace, weir_stream* on,
+                                         const weir_scan_options* options);
+WEIR_API weir_status weir_scan_exclusive(const weir_scan* scan, weir_span in, weir_span out,
+                                         size_t count, weir_span workspace, weir_stream* on,
+                                         const weir_scan_options* options);
 
 // Poseidon trees
 
-weir_status weir_hasher_create(weir_device* device, weir_hasher** created);
-void weir_hasher_destroy(weir_hasher* hasher);
+WEIR_API weir_status weir_hasher_create(weir_device* device, weir_hasher** created);
+WEIR_API void weir_hasher_destroy(weir_hasher* hasher);
 
 /// Gets nodes of one row, from index `first` on. Anything but 0 fails the call that caused it.
 typedef int weir_row_sink(void* user, size_t row, size_t first, weir_span nodes);
@@ -199,17 +206,18 @@ typedef struct weir_tree_options {
   void* user;
 } weir_tree_options;
 
-weir_status weir_tree_workspace_bytes(const weir_tree_options* options, size_t* bytes);
-weir_status weir_tree_builder_create(const weir_hasher* hasher, const weir_tree_options* options,
-                                     weir_span workspace, weir_stream* on,
-                                     weir_tree_builder** created);
-void weir_tree_builder_destroy(weir_tree_builder* builder);
+WEIR_API weir_status weir_tree_workspace_bytes(const weir_tree_options* options, size_t* bytes);
+WEIR_API weir_status weir_tree_builder_create(const weir_hasher* hasher,
+                                              const weir_tree_options* options, weir_span workspace,
+                                              weir_stream* on, weir_tree_builder** created);
+WEIR_API void weir_tree_builder_destroy(weir_tree_builder* builder);
 /// `count` leaves; or, with layers, that many nodes of each layer in turn.
-weir_status weir_tree_builder_add(weir_tree_builder* builder, weir_span nodes, size_t count);
-weir_status weir_tree_builder_add_sums(weir_tree_builder* builder, weir_span data, weir_span keys,
-                                       size_t count);
+WEIR_API weir_status weir_tree_builder_add(weir_tree_builder* builder, weir_span nodes,
+                                           size_t count);
+WEIR_API weir_status weir_tree_builder_add_sums(weir_tree_builder* builder, weir_span data,
+                                                weir_span keys, size_t count);
 /// Waits for the stream, and writes 32 bytes.
-weir_status weir_tree_builder_root(const weir_tree_builder* builder, uint8_t* root);
+WEIR_API weir_status weir_tree_builder_root(const weir_tree_builder* builder, uint8_t* root);
 
 #ifdef __cplusplus
 }

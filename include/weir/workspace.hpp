@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include <weir/api.h>
 #include <weir/buffer.hpp>
 #include <weir/pool.hpp>
 #include <weir/scratchpad.hpp>
@@ -14,7 +15,7 @@ namespace weir {
 
 /// Device memory that algorithms on one stream use in turn, from one thread at a time. It takes
 /// nothing until it is needed, and only grows. What a captured graph uses is kept to the end.
-class workspace {
+class WEIR_API workspace {
  public:
   /// Draws on the device's default pool.
   explicit workspace(const stream& on) noexcept : stream_(on) {}
@@ -39,7 +40,7 @@ class workspace {
 namespace detail {
 
 /// The memory for one call of an algorithm, from wherever the caller keeps it.
-class workspace_loan {
+class WEIR_API workspace_loan {
  public:
   workspace_loan(span given, std::size_t /*bytes*/, const stream& /*on*/) noexcept
       : memory_(given) {}

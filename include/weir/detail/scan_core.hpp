@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include <weir/api.h>
 #include <weir/detail/scan_shape.hpp>
 #include <weir/device.hpp>
 #include <weir/span.hpp>
@@ -91,18 +92,21 @@ class host_callable final : public host_operator {
 class scan_engine;
 using scan_handle = std::shared_ptr<const scan_engine>;
 
-scan_handle load_scan(const device& owner, number type, scan_op op,
-                      kernel_shape shape = kernel_shape::by_device);
-scan_handle load_host_scan(const device& owner, item_layout item,
-                           std::shared_ptr<const host_operator> combine);
-scan_handle load_opencl_scan(const device& owner, item_layout item, std::string_view source,
-                             kernel_shape shape = kernel_shape::by_device);
-scan_handle load_metal_scan(const device& owner, item_layout item, std::string_view source);
-scan_handle load_cuda_scan(const cuda::program& kernels, item_layout item, const std::string& name);
+WEIR_API scan_handle load_scan(const device& owner, number type, scan_op op,
+                               kernel_shape shape = kernel_shape::by_device);
+WEIR_API scan_handle load_host_scan(const device& owner, item_layout item,
+                                    std::shared_ptr<const host_operator> combine);
+WEIR_API scan_handle load_opencl_scan(const device& owner, item_layout item,
+                                      std::string_view source,
+                                      kernel_shape shape = kernel_shape::by_device);
+WEIR_API scan_handle load_metal_scan(const device& owner, item_layout item,
+                                     std::string_view source);
+WEIR_API scan_handle load_cuda_scan(const cuda::program& kernels, item_layout item,
+                                    const std::string& name);
 
-std::size_t scan_workspace_bytes(const scan_engine& engine, std::size_t count) noexcept;
-void run_scan(const scan_engine& engine, const scan_request& request, span workspace,
-              const stream& on);
+WEIR_API std::size_t scan_workspace_bytes(const scan_engine& engine, std::size_t count) noexcept;
+WEIR_API void run_scan(const scan_engine& engine, const scan_request& request, span workspace,
+                       const stream& on);
 
 }  // namespace detail
 }  // namespace weir

@@ -40,6 +40,7 @@ struct sycl_scan_group {
 #define WEIR_LANES static_cast<unsigned>(place.get_local_range(0))
 #define WEIR_LANE_ITEMS run_lane_items(sizeof(T))
 #define WEIR_ALONE Alone
+#include <weir/api.h>
 #include <weir/detail/scan_runs.h>
 #undef WEIR_FUNCTION
 #undef WEIR_GLOBAL
@@ -94,7 +95,7 @@ sycl_scan_kernels sycl_kernels_for(Combine combine) {
   return {layout_of<T>, ::sycl::get_kernel_id<alone>(), ::sycl::get_kernel_id<together>(), launch};
 }
 
-scan_handle load_sycl_scan(const device& owner, sycl_scan_kernels kernels,
-                           kernel_shape shape = kernel_shape::by_device);
+WEIR_API scan_handle load_sycl_scan(const device& owner, sycl_scan_kernels kernels,
+                                    kernel_shape shape = kernel_shape::by_device);
 
 }  // namespace weir::detail
