@@ -26,7 +26,7 @@ void write_placements(const std::string& file, const replay_report& report) {
   std::string out = "action,segment,offset,size\n";
   for (std::size_t i = 0; i < report.result.placements.size(); ++i) {
     const detail::operation& step = report.recorded.operations[i];
-    const detail::placement& place = report.result.placements[i];
+    const detail::block_position& place = report.result.placements[i];
     out += fmt::format("{},{},{},{}\n", step.frees ? "free" : "alloc", place.segment, place.offset,
                        step.bytes);
   }

@@ -20,12 +20,14 @@ function(add_mutant name file original replacement)
   set_target_properties(weir_${name} PROPERTIES UNITY_BUILD OFF)
   add_test(NAME property.catches_a_pool_${name} COMMAND weir_${name} --gtest_filter=*.no_program*)
   set_tests_properties(property.catches_a_pool_${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "unordered with a|which have no memory" ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
+    PASS_REGULAR_EXPRESSION "unordered with a|which have no memory|adds no order|under a pool" ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
 endfunction()
 
-add_mutant(without_the_fence pool/reuse_order_fences.cpp "return stream.poll()" "return stream.open()")
-add_mutant(without_the_wait pool/reuse_order_fences.cpp
-  "at(asker).stream->wait_for(*at(user).stream, until)" "false")
+add_mutant(without_the_fence pool/stream_order.cpp "completed >= other.last_free" "true")
+add_mutant(without_the_wait pool/wait_list.cpp
+  "waiter.wait_for(*each.stream, each.until)" "false")
+add_mutant(that_waits_below_the_limit pool/search.cpp
+  "done = wait_for_backlog()" "done = take_behind_waits()")
 add_mutant(whose_arena_does_not_wait scratch/arena_order.cpp "pending_ = true" "pending_ = false")
 add_mutant(whose_scratch_is_freed_early scratch/scratchpad.cpp
-  "free_behind(held, covering)" "free_behind(held, 1)")
+  "free(held, nullptr, covering)" "free(held, nullptr, 1)")

@@ -21,11 +21,11 @@ struct allocation {
   std::size_t offset = 0;
   std::size_t size = 0;
   /// One word, since a move that read two fresh halves as one would stall the processor.
-  std::uint64_t block_and_lane = 0;
+  std::uint64_t block_and_stream = 0;
 
-  [[nodiscard]] std::uint32_t block() const { return static_cast<std::uint32_t>(block_and_lane); }
-  [[nodiscard]] std::uint32_t lane() const {
-    return static_cast<std::uint32_t>(block_and_lane >> 32);
+  [[nodiscard]] std::uint32_t block() const { return static_cast<std::uint32_t>(block_and_stream); }
+  [[nodiscard]] std::uint32_t stream() const {
+    return static_cast<std::uint32_t>(block_and_stream >> 32);
   }
 };
 

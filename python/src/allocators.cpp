@@ -1,9 +1,6 @@
 #include "allocators.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <string>
 
 #include <weir/error.hpp>
@@ -12,18 +9,6 @@ namespace weir::python {
 namespace {
 
 constexpr std::size_t tensor_alignment = 64;
-
-/// A data loader forks while other threads allocate, and its workers must not inherit a held lock.
-std::mutex host_calls;
-
-void guard_forks() {
-  const auto before = [] {
-    host_calls.lock();
-    std::fflush(nullptr);  // or the child would write a recording's last rows again
-  };
-  const auto after = [] { host_calls.unlock(); };
-  if (pthread_atfork(before, after, after) != 0) throw std::bad_alloc();
-}
 
 std::size_t count_gpus() {
   const device_list all = list_devices();
@@ -63,10 +48,7 @@ void gpu_allocator::used_on(void* address, CUstream_st* other) {
 }
 
 host_allocator::host_allocator(std::optional<std::size_t> budget)
-    : framework_allocator(budget), pool_(cpu_, {.budget = budget}) {
-  static std::once_flag guarded;
-  std::call_once(guarded, guard_forks);
-}
+    : framework_allocator(budget), pool_(cpu_, {.budget = budget}) {}
 
 pool& host_allocator::pool_at(int index) {
   if (index != 0) throw invalid_argument("there is no CPU " + std::to_string(index));
@@ -92,12 +74,10 @@ void weir_pytorch_cuda_record_stream(void* address, CUstream_st* other) {
 
 void* weir_pytorch_cpu_allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  const std::lock_guard lock(python::host_calls);
   return python::pytorch_host->resource().allocate(bytes, python::tensor_alignment);
 }
 
 void weir_pytorch_cpu_free(void* address) noexcept {
   if (address == nullptr) return;
-  const std::lock_guard lock(python::host_calls);
   python::pytorch_host->resource().deallocate(address, 0, python::tensor_alignment);
 }

@@ -1,94 +1,68 @@
 #include "blocks/offset_allocator.hpp"
 
-#include <new>
+#include <limits>
 
-#include "blocks/offset_allocator_quick.hpp"
+#include <weir/error.hpp>
 
 namespace weir::detail {
 
-offset_allocator::offset_allocator() : blocks_(1), shelves_(shelf::first_owner) {}
-
-[[gnu::flatten]] block_id offset_allocator::take(std::size_t size, shelf_id owner) {
-  if (unused_ == no_block) [[unlikely]] {
-    // The two ways leave equal holes in a different order, so the stock of records must not choose.
-    reserve(1);
-    discard(append_block());
-  }
-  if (const block_id id = take_quickly(size, owner, [](block_id) { return false; })) return id;
-  const block_id id = best_fit(size, owner);
-  if (id == no_block) return no_block;
-  unfile(id);
-  if (blocks_[id].size != size) {
-    const block_id rest = split(id, blocks_[id].offset + size);
-    if (const block_id next = blocks_[rest].after; blocks_[next].shelf == shelf::idle) {
-      unfile(next);
-      join_next(rest);
-    }
-    file(rest);
-  }
-  blocks_[id].shelf = shelf::live;
-  blocks_[id].stamp = 0;
-  return id;
-}
-
-[[gnu::flatten]] void offset_allocator::give(block_id id, shelf_id owner, std::uint64_t stamp) {
-  if (give_quickly(id, owner, stamp)) return;
-  block& freed = blocks_[id];
-  freed.shelf = owner;
-  freed.stamp = stamp;
-  freed.idle_front = freed.idle_back = 0;
-  file(merge(id, owner));
-}
+offset_allocator::offset_allocator() : indexes_(shelf::first_owner - shelf::vacant) {}
 
 block_id offset_allocator::take_aligned(std::size_t size, std::size_t alignment, shelf_id owner) {
-  block_id id = best_fit(size, owner);
+  const auto best_fit = [&](std::size_t least) {
+    const block_id hole = best_hole(shelf_with_best_hole(least, owner), least);
+    return hole != no_block ? hole : first_spare(least, owner);
+  };
+  block_id id = best_fit(size);
   if (id != no_block && aligned_offset(id, alignment) + size > blocks_[id].end()) {
-    id = best_fit(size + alignment - granule, owner);
+    id = best_fit(size + alignment - granule);
   }
   if (id == no_block) return no_block;
   reserve(2);
   const std::size_t begin = aligned_offset(id, alignment);
-  return carve(id, {begin, begin + size}, owner);
+  id = set_aside(id, {begin, begin + size}, owner);
+  hand_out(id);
+  return id;
 }
 
-void offset_allocator::park(block_id id) {
-  blocks_[id].shelf = shelf::parked;
-  shelves_[shelf::parked].insert(blocks_.data(), id);
+void offset_allocator::park(block_id id, shelf_id owner, std::uint64_t freed_in) {
+  block& freed = blocks_[id];
+  assert(freed.shelf == shelf::live || freed.shelf == shelf::set_aside);
+  freed.shelf = shelf::parked_by(owner);
+  freed.freed_in = freed_in;
+  index(freed.shelf).insert(blocks_, id);
 }
 
-void offset_allocator::move_to(block_id id, shelf_id owner, std::uint64_t stamp, bool merged) {
+void offset_allocator::move_to(block_id id, shelf_id owner, std::uint64_t freed_in) {
   unfile(id);
-  block& moved = blocks_[id];
-  moved.shelf = owner;
-  moved.stamp = stamp;
-  moved.idle_front = moved.idle_back = 0;
-  file(merged ? merge(id, owner) : id);
+  blocks_[id].shelf = shelf::live;
+  release(id, owner, freed_in);
 }
 
-[[gnu::flatten]] void offset_allocator::make_idle(block_id id, shelf_id owner) {
+[[gnu::flatten]] block_id offset_allocator::make_idle(block_id id, shelf_id owner) {
+  assert(!blocks_[id].is_vacant() && !blocks_[id].is_shared);
   if (blocks_[id].is_free()) unfile(id);
   blocks_[id].shelf = shelf::idle;
-  file(merge(id, owner));
+  id = merge(id, owner);
+  file(id);
+  return id;
 }
 
-bool offset_allocator::make_all_idle(shelf_id from, shelf_id owner) {
-  bool any = !shelves_[from].empty();
-  shelves_[from].drain(blocks_.data(), [&](block_id id) {
+void offset_allocator::make_all_idle(shelf_id from, shelf_id owner) {
+  assert(from != owner);
+  index(from).drain(blocks_, [&](block_id id) {
     blocks_[id].shelf = shelf::idle;
     file(merge(id, owner));
   });
-  for (const segment& each : segments_) {
-    if (blocks_[each.spare].shelf != from) continue;
-    make_idle(each.spare, owner);
-    any = true;
-  }
-  return any;
+  for (const block_id spare : list(from)) make_idle(spare, owner);
 }
 
 void offset_allocator::peel(block_id id) {
+  if (!blocks_[id].is_owned()) return;
   const std::size_t front = std::size_t{blocks_[id].idle_front} << granule_bits;
   const std::size_t back = std::size_t{blocks_[id].idle_back} << granule_bits;
   if (front + back == 0) return;
+  reserve(2);
   unfile(id);
   if (back != 0) merge_and_file(split_free(id, blocks_[id].end() - back), shelf::idle);
   if (front == 0) return file(id);
@@ -96,9 +70,18 @@ void offset_allocator::peel(block_id id) {
   merge_and_file(id, shelf::idle);
 }
 
-block_id offset_allocator::carve(block_id first, extent bytes, shelf_id owner) {
+block_id offset_allocator::cut_parked(block_id id, std::size_t at) {
+  assert(blocks_[id].is_parked());
+  unfile(id);
+  const block_id upper = split(id, at);
+  for (const block_id part : {id, upper}) index(blocks_[id].shelf).insert(blocks_, part);
+  return upper;
+}
+
+block_id offset_allocator::set_aside(block_id first, extent bytes, shelf_id owner) {
   block_id id = first;
   while (blocks_[id].end() <= bytes.begin) id = blocks_[id].after;
+  assert(blocks_[id].is_free() && blocks_[id].offset <= bytes.begin);
   unfile(id);
   block_id front = no_block;
   if (blocks_[id].offset < bytes.begin) {
@@ -108,120 +91,161 @@ block_id offset_allocator::carve(block_id first, extent bytes, shelf_id owner) {
   block_id last = id;
   while (blocks_[last].end() < bytes.end) {
     last = blocks_[last].after;
+    assert(blocks_[last].is_free());
     unfile(last);
   }
   const block_id back = blocks_[last].end() > bytes.end ? split_free(last, bytes.end) : no_block;
   while (blocks_[id].end() < bytes.end) absorb_next(id);
-  blocks_[id].shelf = shelf::live;
-  blocks_[id].stamp = 0;
+  blocks_[id].shelf = shelf::set_aside;
   if (front != no_block) merge_and_file(front, owner);
   if (back != no_block) merge_and_file(back, owner);
   return id;
 }
 
-block_id offset_allocator::populate(block_id id, extent bytes) {
+void offset_allocator::hand_out(block_id id) {
+  assert(blocks_[id].is_in_transit());
+  blocks_[id].shelf = shelf::live;
+}
+
+block_id offset_allocator::expect_memory(block_id id, extent bytes) {
+  assert(blocks_[id].is_vacant() && overlap_of(bytes, blocks_[id].bytes()).size() == bytes.size());
   segment& home = segments_[blocks_[id].segment];
   if (id == home.frontier) {
-    // The spare is about to be an ordinary hole. The frontier stays, even with no bytes left.
-    if (const block_id spare = home.spare; spare != no_block) {
-      unfile(spare);
-      shelves_[blocks_[spare].shelf].insert_briefly(blocks_.data(), spare);
-    }
-    home.frontier = split(id, bytes.end);
+    home.frontier = split(id, bytes.end);  // it stays, even with no bytes left
     blocks_[id].shelf = shelf::vacant;
+    refile(blocks_[id].before);
   } else {
     unfile(id);
-    if (bytes.end < blocks_[id].end()) {
-      shelves_[shelf::vacant].insert(blocks_.data(), split(id, bytes.end));
-    }
+    if (bytes.end < blocks_[id].end()) index(shelf::vacant).insert(blocks_, split(id, bytes.end));
   }
   if (bytes.begin > blocks_[id].offset) {
     const block_id front = id;
     id = split(front, bytes.begin);
-    shelves_[shelf::vacant].insert(blocks_.data(), front);
+    index(shelf::vacant).insert(blocks_, front);
   }
-  blocks_[id].shelf = shelf::idle;
-  file(id);
+  blocks_[id].shelf = shelf::arriving;
   return id;
 }
 
-void offset_allocator::vacate(block_id id, extent bytes) {
-  unfile(id);
-  if (bytes.end < blocks_[id].end()) file(split(id, bytes.end));
-  if (bytes.begin > blocks_[id].offset) {
-    const block_id front = id;
-    id = split(front, bytes.begin);
-    file(front);
-  }
+void offset_allocator::vacate(block_id id) {
+  assert(blocks_[id].is_in_transit());
   blocks_[id].shelf = shelf::vacant;
   if (const block_id before = blocks_[id].before; blocks_[before].shelf == shelf::vacant) {
     unfile(before);
     absorb_next(before);
     id = before;
   }
-  const shelf_id next = blocks_[blocks_[id].after].shelf;
-  if (next != shelf::frontier) {
-    if (next == shelf::vacant) {
-      unfile(blocks_[id].after);
-      absorb_next(id);
-    }
-    shelves_[shelf::vacant].insert(blocks_.data(), id);
-    return;
+  const block_id after = blocks_[id].after;
+  if (blocks_[after].shelf == shelf::frontier) {
+    absorb_next(id);
+    blocks_[id].shelf = shelf::frontier;
+    segments_[blocks_[id].segment].frontier = id;
+    return refile(blocks_[id].before);
   }
-  absorb_next(id);
-  blocks_[id].shelf = shelf::frontier;
-  segments_[blocks_[id].segment].frontier = id;
-  if (const block_id before = blocks_[id].before; blocks_[before].shelf >= shelf::idle) {
-    unfile(before);
-    file(before);  // as the spare
+  if (blocks_[after].shelf == shelf::vacant) {
+    unfile(after);
+    absorb_next(id);
   }
+  index(shelf::vacant).insert(blocks_, id);
 }
 
 block_id offset_allocator::add_segment(segment added, shelf_id state) {
+  assert(added.size != 0 && (state == shelf::idle || state == shelf::frontier));
   reserve(1);
-  const segment_id slot = next_segment();
-  if (slot == segments_.size()) segments_.emplace_back();
+  if (unused_segments_.empty()) {
+    // So that no later change to these lists allocates.
+    for (auto* list : {&with_spares_, &ranges_, &unused_segments_}) {
+      list->reserve(std::bit_ceil(segments_.size() + 1));
+    }
+    segments_.emplace_back();
+    unused_segments_.push_back(static_cast<segment_id>(segments_.size() - 1));
+  }
+  const segment_id slot = unused_segments_.back();
+  unused_segments_.pop_back();
+  const block_id id = std::exchange(unused_, blocks_[unused_].after);
+  blocks_[id] = {.size = added.size, .segment = slot, .shelf = state};
+  added.first = id;
+  added.serial = ++last_serial_;
   segments_[slot] = added;
-  const block_id id = make_block();
-  blocks_[id] = {.size = added.size, .shelf = state, .segment = slot};
   if (state == shelf::frontier) {
     segments_[slot].frontier = id;
+    ranges_.push_back(slot);
   } else {
     file(id);
   }
   return id;
 }
 
-segment_id offset_allocator::next_segment() const {
-  const auto unused = [](const segment& each) { return each.size == 0; };
-  return static_cast<segment_id>(std::find_if(segments_.begin(), segments_.end(), unused) -
-                                 segments_.begin());
+void offset_allocator::shorten_range(segment_id id, std::size_t size) {
+  block& frontier = blocks_[segments_[id].frontier];
+  assert(frontier.offset <= size && size <= frontier.end());
+  frontier.size = size - frontier.offset;
+  segments_[id].size = size;
 }
 
-void offset_allocator::remove_segment(block_id id) {
-  segments_[blocks_[id].segment] = {};
-  blocks_[id] = {.after = unused_};
-  unused_ = id;
+void offset_allocator::remove_segment(segment_id id) {
+  const block_id only = segments_[id].first;
+  assert(blocks_[only].after == no_block && !blocks_[only].is_free());
+  discard(only);
+  segments_[id] = {};
+  std::erase(with_spares_, id);
+  std::erase(ranges_, id);
+  unused_segments_.push_back(id);
 }
 
-shelf_id offset_allocator::add_shelf() {
-  shelves_.emplace_back();
-  return shelf_count() - 1;
+shelf_id offset_allocator::add_owner() {
+  const std::size_t added = shelf::vacant + indexes_.size();
+  if (added + 2 >= std::numeric_limits<shelf_id>::max()) {
+    throw error("a pool serves at most 32,000 streams at a time");
+  }
+  indexes_.resize(indexes_.size() + 2);
+  return static_cast<shelf_id>(added);
 }
 
 [[gnu::noinline]] void offset_allocator::reserve(std::size_t count) {
-  if (blocks_.capacity() - blocks_.size() >= count) return;
-  if (blocks_.size() + count >= spare_mark / 2) throw std::bad_alloc();
-  blocks_.reserve(std::bit_ceil(blocks_.size() + count));
+  for (block_id id = unused_; id != no_block && count != 0; id = blocks_[id].after) --count;
+  for (; count != 0; --count) discard(blocks_.append());
 }
 
-void offset_allocator::list(shelf_id first, shelf_id last, std::vector<block_id>& ids) const {
-  for (shelf_id on = first; on <= last; ++on) shelves_[on].list(blocks_.data(), ids);
-  for (const segment& each : segments_) {
-    for (const block_id id : {each.spare, each.frontier}) {
-      if (blocks_[id].shelf >= first && blocks_[id].shelf <= last) ids.push_back(id);
-    }
+block_id offset_allocator::best_on(shelf_id on, std::size_t size) const {
+  if (const block_id hole = best_hole(on, size); hole != no_block) return hole;
+  for (const segment_id each : with_spares_) {
+    const block_id spare = segments_[each].spare;
+    if (blocks_[spare].shelf == on && blocks_[spare].size >= size) return spare;
   }
+  return no_block;
+}
+
+bool offset_allocator::has_spare_of(extent sizes) const {
+  return std::any_of(with_spares_.begin(), with_spares_.end(), [&](segment_id each) {
+    const std::size_t size = blocks_[segments_[each].spare].size;
+    return size >= sizes.begin && size < sizes.end;
+  });
+}
+
+void offset_allocator::list_near(shelf_id on, std::size_t size, std::size_t most,
+                                 std::vector<block_id>& ids) const {
+  if (on == shelf::frontier) {
+    for (const segment_id range : ranges_) ids.push_back(segments_[range].frontier);
+    return;
+  }
+  index(on).list_upwards(blocks_, size, most, ids);
+  index(on).list_downwards(blocks_, size, most, ids);
+  if (on != shelf::idle && (on < shelf::first_owner || on % 2 != 0)) return;
+  std::array left{most, most};  // too small, and large enough
+  for (const segment_id each : with_spares_) {
+    const block_id id = segments_[each].spare;
+    std::size_t& wanted = left[blocks_[id].size >= size ? 1 : 0];
+    if (blocks_[id].shelf != on || wanted == 0) continue;
+    ids.push_back(id);
+    --wanted;
+  }
+}
+
+std::vector<block_id> offset_allocator::list(shelf_id on) const {
+  std::vector<block_id> ids;
+  list_largest(on, SIZE_MAX, ids);
+  return ids;
 }
 
 std::size_t offset_allocator::aligned_offset(block_id id, std::size_t alignment) const {
@@ -229,13 +253,22 @@ std::size_t offset_allocator::aligned_offset(block_id id, std::size_t alignment)
   return round_up(address + blocks_[id].offset, alignment) - address;
 }
 
-[[gnu::noinline]] block_id offset_allocator::append_block() {
-  blocks_.emplace_back();
-  return static_cast<block_id>(blocks_.size() - 1);
+bool offset_allocator::idle_fits_better(std::size_t size, shelf_id owner) const {
+  // Subtracting 1 makes the null block the worst fit.
+  return blocks_[best_hole(shelf::idle, size)].size - 1 < blocks_[best_hole(owner, size)].size - 1;
+}
+
+[[gnu::noinline]] void offset_allocator::list_among_spares(segment_id id) {
+  const auto is_older = [&](segment_id other) {
+    return segments_[other].serial < segments_[id].serial;
+  };
+  with_spares_.insert(std::partition_point(with_spares_.begin(), with_spares_.end(), is_older), id);
+  segments_[id].may_have_spare = true;
 }
 
 /// As `split`, for when the lower part may stay free.
 block_id offset_allocator::split_free(block_id id, std::size_t at) {
+  assert(!blocks_[id].is_parked());
   const block_id upper = split(id, at);
   block& lower = blocks_[id];
   lower.idle_back =
@@ -247,6 +280,13 @@ block_id offset_allocator::split_free(block_id id, std::size_t at) {
 /// An idle block may join `owner`'s blocks; an owned one joins only its own owner's.
 void offset_allocator::merge_and_file(block_id id, shelf_id owner) {
   file(merge(id, blocks_[id].is_owned() ? blocks_[id].shelf : owner));
+}
+
+/// The frontier has moved to or from the block's end, so it may have become the spare or a hole.
+void offset_allocator::refile(block_id id) {
+  if (!blocks_[id].is_free() || blocks_[id].is_parked()) return;
+  unfile(id);
+  file(id);
 }
 
 }  // namespace weir::detail

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <vector>
 
 #include "blocks/block.hpp"
@@ -12,178 +12,261 @@
 
 namespace weir::detail {
 
+class region;
+
 /// Places blocks in segments, by best fit, with all its records on the host.
 ///
 /// A free block lies on a shelf: the idle one, or that of an owner who alone may take it. A block
-/// that an owner gives back merges with its idle neighbours and the owner's own, so that one owner
+/// that an owner releases merges with its idle neighbours and the owner's own, so that one owner
 /// sees the same holes whatever was idle before.
 ///
 /// A segment's *spare* is the free block at the growing end of a range, or a whole empty segment.
-/// Spares are taken only when no hole fits, in segment order. A repeated sequence of requests
+/// Spares are taken only when no hole fits, oldest segment first. A repeated sequence of requests
 /// therefore lands where it did while the memory was still growing, and needs no more.
 ///
-/// Only `take`, `reserve` and the `add_` functions allocate, and they do so before any change.
+/// Only the `take` and `add` functions, `reserve` and the listings use the heap, and they do so
+/// before any change. A block that is cut keeps its id for its lowest part.
 class offset_allocator {
  public:
   struct segment {
-    block_id spare = no_block;
-    block_id frontier = no_block;
-    /// Smaller requests leave the spare alone, so as not to pin a large segment for a few bytes.
-    std::size_t smallest_request = 0;
+    region* memory = nullptr;    ///< The caller's.
     std::uintptr_t address = 0;  ///< Alignment is relative to this.
     std::size_t size = 0;        ///< 0 for a slot that is not in use.
+    /// Smaller requests leave the spare alone, so as not to pin a large segment for a few bytes.
+    std::size_t smallest_request = 0;
+    /// A block that takes the spare takes along a rest of up to this size, so that nothing else can
+    /// lodge there.
+    std::size_t largest_slack = 0;
+
+    // The allocator fills in the rest.
+    block_id first = no_block;
+    block_id spare = no_block;
+    block_id frontier = no_block;
+    bool may_have_spare = false;
+    std::uint64_t serial = 0;  ///< Rises from one segment to the next.
+    /// Once it is opened, requests from this size on may take it, as if it had been made then.
+    std::size_t opened_to = SIZE_MAX;
+    std::uint64_t opened_serial = 0;
   };
 
   offset_allocator();
 
   const block& operator[](block_id id) const { return blocks_[id]; }
   [[nodiscard]] const std::vector<segment>& segments() const { return segments_; }
-  [[nodiscard]] shelf_id shelf_count() const { return static_cast<shelf_id>(shelves_.size()); }
-  void set_stamp(block_id id, std::uint64_t stamp) { blocks_[id].stamp = stamp; }
+  /// No block's number is as large.
+  [[nodiscard]] std::size_t record_count() const { return blocks_.count(); }
+  void mark_shared(block_id id, bool shared) { blocks_[id].is_shared = shared; }
 
   /// Takes `size` bytes from the owner's shelf or the idle one. Gives `no_block` if nothing fits.
-  block_id take(std::size_t size, shelf_id owner);
+  block_id take(std::size_t size, shelf_id owner) {
+    assert(size != 0 && size % granule == 0);
+    if (unused_ == no_block) [[unlikely]]
+      reserve(1);
+    size_index& holes = index(shelf_with_best_hole(size, owner));
+    const size_index::entry best = holes.best_fit(blocks_, size);
+    if (best.id == no_block) return take_spare(size, owner);
+    holes.remove(blocks_, best);
+    if (block& taken = blocks_[best.id]; taken.size != size) {
+      const block_id rest = split(best.id, size + taken.offset);
+      if (blocks_[rest].shelf == taken.shelf) [[likely]] {
+        holes.insert(blocks_, rest);
+      } else {
+        merge_and_file(rest, shelf::idle);  // only the end that had been idle is left
+      }
+    }
+    blocks_[best.id].shelf = shelf::live;
+    return best.id;
+  }
 
   /// As `take`, at an aligned address. It may miss a hole with less than `alignment` to spare.
   block_id take_aligned(std::size_t size, std::size_t alignment, shelf_id owner);
 
   /// Frees a live block onto an owner's shelf.
-  void give(block_id id, shelf_id owner, std::uint64_t stamp);
+  void release(block_id id, shelf_id owner, std::uint64_t freed_in) {
+    block& freed = blocks_[id];
+    assert(freed.shelf == shelf::live && !freed.is_shared && owner % 2 == 0);
+    freed.shelf = owner;
+    freed.freed_in = freed_in;
+    freed.idle_front = freed.idle_back = 0;
+    size_index& holes = index(owner);
+    file(merge(id, owner, holes), holes);
+  }
 
-  // The common cases of `take` and `give`, for a caller to inline from offset_allocator_quick.hpp.
-  // In any other they change nothing, and give `no_block` or false. `refuses(id)` is asked about
-  // the best hole, or about `no_block` if a spare is next.
-  template <class Refuses>
-  inline block_id take_quickly(std::size_t size, shelf_id owner, Refuses refuses);
-  inline bool give_quickly(block_id id, shelf_id owner, std::uint64_t stamp);
-
-  void prefetch(block_id id) const { __builtin_prefetch(&blocks_[id]); }
-
-  /// Frees a live block without merging it. It keeps its stamp.
-  void park(block_id id);
-  /// Moves a free block to an owner's shelf. With `merged` false, no other block changes.
-  void move_to(block_id id, shelf_id owner, std::uint64_t stamp, bool merged);
-  /// Makes a live or free block idle. It merges with idle neighbours and with those on `owner`.
-  void make_idle(block_id id, shelf_id owner = shelf::idle);
-  /// As `make_idle`, for every block on an owner's shelf. Returns whether there were any.
-  bool make_all_idle(shelf_id from, shelf_id owner);
-  /// Returns to the idle shelf the ends of an owned block that came from there. Needs `reserve(2)`.
+  /// Frees a block that is live or set aside, without merging it.
+  void park(block_id id, shelf_id owner, std::uint64_t freed_in);
+  /// Moves a parked or idle block to an owner's shelf, where it merges.
+  void move_to(block_id id, shelf_id owner, std::uint64_t freed_in);
+  /// Makes idle a block that has memory or is arriving. It merges with idle neighbours and with
+  /// those on `owner`. Gives the result.
+  block_id make_idle(block_id id, shelf_id owner = shelf::idle);
+  /// As `make_idle`, for every block on an owner's shelf.
+  void make_all_idle(shelf_id from, shelf_id owner);
+  /// Returns to the idle shelf the ends of an owned block that came from there. Any other
+  /// block stays as it is.
   void peel(block_id id);
+  /// Cuts a parked block in two, and gives the upper part. Needs `reserve(1)`.
+  block_id cut_parked(block_id id, std::size_t at);
 
-  /// Makes one live block out of `bytes`, all of which lie in `first` and the blocks after it.
-  /// Those must be idle or owned. Needs `reserve(2)`.
-  block_id carve(block_id first, extent bytes, shelf_id owner);
+  /// Sets `bytes` aside as one block. They lie in free blocks from `first` on, and cover any parked
+  /// one whole. What is left at the ends may merge with the blocks of `owner`. Needs `reserve(2)`.
+  block_id set_aside(block_id first, extent bytes, shelf_id owner);
+  /// Makes a block in transit live.
+  void hand_out(block_id id);
 
-  /// Records that `bytes`, inside a block that lacks memory, now have some. Needs `reserve(2)`.
-  /// Gives the new idle block, unmerged, which is to be carved next. `id` keeps its offset.
-  block_id populate(block_id id, extent bytes);
-  /// Records that `bytes`, inside an idle block, have lost their memory. Needs `reserve(2)`.
-  /// What lies before them keeps its id.
-  void vacate(block_id id, extent bytes);
+  /// Gives an arriving block for `bytes`, which lie in a vacant one. Needs `reserve(2)`.
+  block_id expect_memory(block_id id, extent bytes);
+  /// Makes a block in transit vacant.
+  void vacate(block_id id);
 
   /// Adds a segment that is one block: idle, or a frontier. Gives that block.
   block_id add_segment(segment added, shelf_id state);
-  /// The id that the next segment will get.
-  [[nodiscard]] segment_id next_segment() const;
-  /// Forgets the segment that this one idle block fills.
-  void remove_segment(block_id id);
-  shelf_id add_shelf();
+  /// Lets requests of `size` bytes or more take the segment's spare after all.
+  void open_segment(segment_id id, std::size_t size) {
+    if (segments_[id].opened_to != SIZE_MAX) return;
+    segments_[id].opened_to = size;
+    segments_[id].opened_serial = ++last_serial_;
+  }
+  /// Takes the addresses from `size` on out of a range's frontier.
+  void shorten_range(segment_id id, std::size_t size);
+  /// Forgets a segment that is one block: set aside, or a frontier.
+  void remove_segment(segment_id id);
+  /// Adds an owner's two shelves.
+  shelf_id add_owner();
   /// Makes sure that `count` blocks can be split off without allocating.
   void reserve(std::size_t count);
 
   /// The shelf's best hole for `size` bytes, or `no_block`. Spares do not count.
   [[nodiscard]] block_id best_hole(shelf_id on, std::size_t size) const {
-    return shelves_[on].best_fit(blocks_.data(), size);
+    return index(on).best_fit(blocks_, size).id;
   }
-  /// Appends the id of every block on the shelves from `first` to `last`, spares included.
-  void list(shelf_id first, shelf_id last, std::vector<block_id>& ids) const;
+  /// That hole, or else the shelf's first spare that fits.
+  [[nodiscard]] block_id best_on(shelf_id on, std::size_t size) const;
+  /// Whether any shelf has a spare whose size is in that range.
+  [[nodiscard]] bool has_spare_of(extent sizes) const;
+  /// Appends the shelf's blocks that are nearest to `size`: up to `most` on either side of it, and
+  /// of the spares, those that fit and those that do not.
+  void list_near(shelf_id on, std::size_t size, std::size_t most, std::vector<block_id>& ids) const;
+  /// Appends up to `most` of the shelf's largest holes, and as many spares.
+  void list_largest(shelf_id on, std::size_t most, std::vector<block_id>& ids) const {
+    list_near(on, size_index::largest_size, most, ids);
+  }
+  [[nodiscard]] std::vector<block_id> list(shelf_id on) const;
   /// The first offset in the block, or after it, whose address is aligned.
   [[nodiscard]] std::size_t aligned_offset(block_id id, std::size_t alignment) const;
 
-  /// Throws `weir::error` naming the first broken invariant. Gives every block in use.
-  std::vector<block_id> check() const;  // NOLINT(modernize-use-nodiscard)
+  /// Calls `visit(id)` for every block, each segment's in their order.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const segment& each : segments_) {
+      for (block_id id = each.first; id != no_block; id = blocks_[id].after) visit(id);
+    }
+  }
+
+  /// Throws `weir::error` naming the first broken invariant.
+  void check() const;
 
  private:
-  /// In `previous_equal`: the block is its segment's spare, and in no index.
-  static constexpr block_id spare_mark = std::numeric_limits<block_id>::max();
-
   static std::uint32_t granules(std::size_t bytes, std::uint32_t more = 0) {
     return static_cast<std::uint32_t>(
         std::min<std::size_t>((bytes >> granule_bits) + more, UINT32_MAX));
   }
 
-  [[nodiscard, gnu::always_inline]] block_id best_fit(std::size_t size, shelf_id owner) const {
-    block_id id = shelves_[owner].best_fit(blocks_.data(), size);
-    if (!shelves_[shelf::idle].empty()) {
-      const block_id idle = shelves_[shelf::idle].best_fit(blocks_.data(), size);
-      if (id == no_block || (idle != no_block && blocks_[idle].size < blocks_[id].size)) id = idle;
-    }
-    return id != no_block ? id : first_spare(size, owner);
+  size_index& index(shelf_id on) { return indexes_[std::size_t{on} - shelf::vacant]; }
+  [[nodiscard]] const size_index& index(shelf_id on) const {
+    return indexes_[std::size_t{on} - shelf::vacant];
   }
 
-  [[nodiscard]] block_id first_spare(std::size_t size, shelf_id owner) const {
-    for (const segment& each : segments_) {
+  /// The owner's, unless the idle one has a better fit.
+  [[nodiscard]] shelf_id shelf_with_best_hole(std::size_t size, shelf_id owner) const {
+    if (index(shelf::idle).empty()) [[likely]]
+      return owner;
+    return index(owner).empty() || idle_fits_better(size, owner) ? shelf::idle : owner;
+  }
+
+  block_id take_spare(std::size_t size, shelf_id owner) {
+    const block_id id = first_spare(size, owner);
+    if (id == no_block) return no_block;
+    block& taken = blocks_[id];
+    segment& home = segments_[taken.segment];
+    taken.is_spare = false;
+    home.spare = no_block;
+    if (taken.size - size > home.largest_slack) file(split(id, size + taken.offset));
+    taken.shelf = shelf::live;
+    return id;
+  }
+
+  block_id first_spare(std::size_t size, shelf_id owner) {
+    const segment* opened = nullptr;
+    for (auto id = with_spares_.begin(); id != with_spares_.end();) {
+      segment& each = segments_[*id];
+      if (opened != nullptr && opened->opened_serial < each.serial) break;
       const block& spare = blocks_[each.spare];
-      if (spare.size >= size && size >= each.smallest_request &&
-          (spare.shelf == owner || spare.shelf == shelf::idle)) {
-        return each.spare;
+      if (spare.size >= size && (spare.shelf == owner || spare.shelf == shelf::idle)) {
+        if (size >= each.smallest_request) return each.spare;
+        if (size >= each.opened_to &&
+            (opened == nullptr || each.opened_serial < opened->opened_serial)) {
+          opened = &each;
+        }
       }
+      each.may_have_spare = each.spare != no_block;
+      id = each.may_have_spare ? id + 1 : with_spares_.erase(id);
     }
-    return no_block;
+    return opened != nullptr ? opened->spare : no_block;
   }
 
-  /// Whether a free block is placed as a spare is.
+  /// Whether a block that is idle or owned is placed as a spare is.
   [[nodiscard]] bool is_at_an_end(const block& free) const {
     return blocks_[free.after].shelf == shelf::frontier || (free.before | free.after) == no_block;
   }
 
   /// Enters an idle or owned block where requests will find it.
-  void file(block_id id) {
+  void file(block_id id) { file(id, index(blocks_[id].shelf)); }
+  void file(block_id id, size_index& holes) {
     block& free = blocks_[id];
-    if (is_at_an_end(free)) {
-      free.previous_equal = spare_mark;
-      segments_[free.segment].spare = id;
-    } else {
-      shelves_[free.shelf].insert(blocks_.data(), id);
-    }
+    assert(free.shelf == shelf::idle || free.is_owned());
+    assert(!free.is_spare);
+    if (!is_at_an_end(free)) return holes.insert(blocks_, id);
+    free.is_spare = true;
+    segment& home = segments_[free.segment];
+    home.spare = id;
+    if (!home.may_have_spare) [[unlikely]]
+      list_among_spares(free.segment);
   }
 
-  void unfile(block_id id) {
-    const block& filed = blocks_[id];
-    if (filed.previous_equal == spare_mark) {
-      segments_[filed.segment].spare = no_block;
-    } else {
-      shelves_[filed.shelf].remove(blocks_.data(), id);
-    }
+  /// Takes a free or vacant block out of where it is filed.
+  void unfile(block_id id) { unfile(id, index(blocks_[id].shelf)); }
+  void unfile(block_id id, size_index& holes) {
+    block& filed = blocks_[id];
+    assert(filed.shelf >= shelf::vacant);
+    if (!filed.is_spare) return holes.remove(blocks_, id);
+    filed.is_spare = false;
+    segments_[filed.segment].spare = no_block;
   }
 
-  block_id make_block() {
-    if (unused_ == no_block) [[unlikely]]
-      return append_block();
-    const block_id id = unused_;
-    unused_ = blocks_[id].after;
-    return id;
-  }
-
-  /// Cuts an unfiled block at offset `at`, and gives the upper part. The lower part keeps the id,
-  /// and the caller corrects its `idle_back` if it stays free.
+  /// Cuts an unfiled block at offset `at`, and gives the upper part. The caller corrects the lower
+  /// part's `idle_back` if it stays free.
   block_id split(block_id id, std::size_t at) {
-    const block_id upper_id = make_block();
+    assert(unused_ != no_block && at > blocks_[id].offset && at <= blocks_[id].end());
+    const block_id upper_id = unused_;
     block& lower = blocks_[id];
     block& upper = blocks_[upper_id];
+    unused_ = upper.after;
+    const std::size_t kept = at - lower.offset;
     upper.offset = at;
-    upper.size = lower.end() - at;
-    lower.size = at - lower.offset;
+    upper.size = std::exchange(lower.size, kept) - kept;
     upper.segment = lower.segment;
-    upper.stamp = lower.stamp;
-    upper.idle_front =
-        static_cast<std::uint32_t>(excess(lower.idle_front, lower.size >> granule_bits));
-    upper.idle_back = lower.idle_back;
-    const bool only_idle = lower.is_owned() && upper.size >> granule_bits <= lower.idle_back;
-    upper.shelf = only_idle ? shelf::idle : lower.shelf;
+    upper.freed_in = lower.freed_in;
+    upper.shelf = lower.shelf;
+    upper.idle_front = upper.idle_back = 0;
+    if ((lower.idle_front | lower.idle_back) != 0 && lower.is_owned()) {
+      upper.idle_front =
+          static_cast<std::uint32_t>(excess(lower.idle_front, lower.size >> granule_bits));
+      upper.idle_back = lower.idle_back;
+      if (upper.size >> granule_bits <= upper.idle_back) upper.shelf = shelf::idle;
+    }
     upper.before = id;
     upper.after = lower.after;
-    if (lower.after != no_block) blocks_[lower.after].before = upper_id;
+    blocks_[lower.after].before = upper_id;
     lower.after = upper_id;
     return upper_id;
   }
@@ -192,17 +275,16 @@ class offset_allocator {
   void absorb_next(block_id id) {
     block& lower = blocks_[id];
     const block_id upper_id = lower.after;
-    block& upper = blocks_[upper_id];
+    const block& upper = blocks_[upper_id];
     lower.size += upper.size;
     lower.after = upper.after;
-    if (upper.after != no_block) blocks_[upper.after].before = id;
+    blocks_[upper.after].before = id;
     discard(upper_id);
   }
 
-  /// An unused record is a live block of size 0.
   void discard(block_id id) {
-    blocks_[id].size = 0;
-    blocks_[id].shelf = shelf::live;
+    assert(!blocks_[id].is_shared && !blocks_[id].is_spare);
+    blocks_[id].shelf = shelf::set_aside;
     blocks_[id].after = std::exchange(unused_, id);
   }
 
@@ -210,51 +292,55 @@ class offset_allocator {
   void join_next(block_id id) {
     block& lower = blocks_[id];
     const block& upper = blocks_[lower.after];
-    if (upper.shelf == shelf::idle) {
+    if (upper.shelf == shelf::idle) [[unlikely]] {
       lower.idle_back = granules(upper.size, lower.idle_back);
     } else {
-      if (lower.shelf == shelf::idle) {
+      if (lower.shelf == shelf::idle) [[unlikely]] {
         lower.shelf = upper.shelf;
-        lower.stamp = 0;
+        lower.freed_in = 0;
         lower.idle_front = granules(lower.size, upper.idle_front);
       }
-      lower.stamp = std::max(lower.stamp, upper.stamp);
+      lower.freed_in = std::max(lower.freed_in, upper.freed_in);
       lower.idle_back = upper.idle_back;
     }
     absorb_next(id);
   }
 
   /// Merges an unfiled block with the neighbours that are idle or the owner's. Gives the result.
-  block_id merge(block_id id, shelf_id owner) {
+  block_id merge(block_id id, shelf_id owner) { return merge(id, owner, index(owner)); }
+  block_id merge(block_id id, shelf_id owner, size_index& owners_holes) {
     const auto joins = [&](block_id other) {
-      return blocks_[other].shelf == owner || blocks_[other].shelf == shelf::idle;
+      if (blocks_[other].shelf == owner) {
+        unfile(other, owners_holes);
+        return true;
+      }
+      if (blocks_[other].shelf != shelf::idle) [[likely]]
+        return false;
+      unfile(other, index(shelf::idle));
+      return true;
     };
-    if (const block_id after = blocks_[id].after; joins(after)) {
-      unfile(after);
-      join_next(id);
-    }
+    if (joins(blocks_[id].after)) join_next(id);
     if (const block_id before = blocks_[id].before; joins(before)) {
-      unfile(before);
       join_next(before);
-      id = before;
+      return before;
     }
     return id;
   }
 
-  template <class Index, class Refuses>
-  inline block_id take_from(Index& holes, std::size_t size, shelf_id owner, Refuses refuses);
-  template <class Index>
-  inline bool give_to(Index& holes, block_id id, shelf_id owner, std::uint64_t stamp);
-  template <class Index>
-  inline void resize(block_id id, std::size_t size, Index& holes);
-  block_id append_block();
+  [[nodiscard]] bool idle_fits_better(std::size_t size, shelf_id owner) const;
+  void list_among_spares(segment_id id);
   block_id split_free(block_id id, std::size_t at);
   void merge_and_file(block_id id, shelf_id owner);
+  void refile(block_id id);
 
   block_id unused_ = no_block;  // records to use again, linked through `after`
-  std::vector<block> blocks_;   // `no_block` is a live block of size 0 that never changes
-  std::vector<size_index> shelves_;
+  block_store blocks_;
+  std::vector<size_index> indexes_;  // by shelf, from the vacant one on
   std::vector<segment> segments_;
+  std::vector<segment_id> with_spares_;  // those that `may_have_spare`, by serial
+  std::vector<segment_id> ranges_;       // those with a frontier
+  std::vector<segment_id> unused_segments_;
+  std::uint64_t last_serial_ = 0;
 };
 
 }  // namespace weir::detail

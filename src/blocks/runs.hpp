@@ -2,6 +2,7 @@
 // no single block can serve, and pages to give back, are looked for in runs.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <vector>
 
@@ -9,35 +10,39 @@
 
 namespace weir::detail {
 
+/// Bytes of one segment. `first` is the block that has the first of them, or one before it, and
+/// means nothing once the pool's lock has been released.
 struct run {
   block_id first = no_block;
   segment_id segment = 0;
   extent bytes;
 };
 
-/// Calls `visit(run)` once for each run of blocks that `admits` which has a block on the shelves
-/// from `first` to `last`. `visit` must not change the allocator.
+inline run whole_block(const offset_allocator& blocks, block_id id) {
+  return {id, blocks[id].segment, blocks[id].bytes()};
+}
+
+/// Calls `visit(run)` once for each run of blocks that `admits` which has one of the seeds in it.
+/// `visit` must not change the allocator.
 template <class Admits, class Visit>
-void for_each_run(const offset_allocator& blocks, shelf_id first, shelf_id last, Admits admits,
+void for_each_run(const offset_allocator& blocks, std::vector<block_id> seeds, Admits admits,
                   Visit visit) {
-  std::vector<block_id> seeds;
-  blocks.list(first, last, seeds);
   const auto continues = [&](block_id id) {
-    return blocks[id].shelf != shelf::live && admits(blocks[id]);
+    return blocks[id].shelf >= shelf::frontier && admits(id);
   };
-  const auto is_seed = [&](block_id id) {
-    return blocks[id].shelf >= first && blocks[id].shelf <= last;
-  };
+  std::sort(seeds.begin(), seeds.end(), [&](block_id a, block_id b) {
+    return std::pair(blocks[a].segment, blocks[a].offset) <
+           std::pair(blocks[b].segment, blocks[b].offset);
+  });
+  block_id last = no_block;  // of the run before
   for (const block_id seed : seeds) {
-    if (!continues(seed)) continue;
-    block_id start = seed;
-    while (continues(blocks[start].before) && !is_seed(blocks[start].before)) {
-      start = blocks[start].before;
-    }
-    if (continues(blocks[start].before)) continue;  // an earlier seed reports this run
-    block_id end = seed;
-    while (continues(blocks[end].after)) end = blocks[end].after;
-    visit(run{start, blocks[seed].segment, {blocks[start].offset, blocks[end].end()}});
+    const bool seen = last != no_block && blocks[last].segment == blocks[seed].segment &&
+                      blocks[last].offset >= blocks[seed].offset;
+    if (seen || !continues(seed)) continue;
+    block_id first = last = seed;
+    while (continues(blocks[first].before)) first = blocks[first].before;
+    while (continues(blocks[last].after)) last = blocks[last].after;
+    visit(run{first, blocks[seed].segment, {blocks[first].offset, blocks[last].end()}});
   }
 }
 
@@ -48,6 +53,13 @@ void for_each_block(const offset_allocator& blocks, const run& within, Visit vis
        id = blocks[id].after) {
     if (blocks[id].end() > within.bytes.begin) visit(id);
   }
+}
+
+template <class Holds>
+bool all_blocks(const offset_allocator& blocks, const run& within, Holds holds) {
+  bool all = true;
+  for_each_block(blocks, within, [&](block_id id) { all = all && holds(id); });
+  return all;
 }
 
 }  // namespace weir::detail

@@ -97,7 +97,7 @@ weir_status weir_stream_native(weir_stream* stream, void** native) {
     auto found = c::native_function(weir::detail::access::state(on).device(),
                                     &c::natives::native_stream, "give a stream's handle")(on);
     if (found.use_count() == 0) return found.get();
-    static std::mutex keeping;
+    static weir::detail::long_lock keeping;
     const std::lock_guard lock(keeping);
     if (!stream->native) stream->native = std::move(found);
     return stream->native.get();

@@ -1,4 +1,5 @@
 target_sources(weir_pool PRIVATE
+  fork.cpp
+  locks.cpp
   log.cpp
-  sizes.cpp
-  spin_lock.cpp)
+  sizes.cpp)

@@ -2,31 +2,34 @@
 
 #include <mutex>
 
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 
 namespace weir {
 namespace {
 
-detail::spin_lock sink_lock;
+struct guarded_sink {
+  detail::brief_lock lock;
+  std::shared_ptr<const log_sink> sink;
+};
 
-std::shared_ptr<const log_sink>& the_sink() {
+guarded_sink& the_log() {
   // Never destroyed, since weir may be used during static destruction.
-  static auto* const sink = new std::shared_ptr<const log_sink>;
-  return *sink;
+  static auto* const only = new guarded_sink;
+  return *only;
 }
 
 }  // namespace
 
 std::shared_ptr<const log_sink> detail::current_log_sink() {
-  const std::lock_guard lock(sink_lock);
-  return the_sink();
+  const std::lock_guard lock(the_log().lock);
+  return the_log().sink;
 }
 
 void set_log_sink(log_sink sink) {
   std::shared_ptr<const log_sink> other;
   if (sink) other = std::make_shared<const log_sink>(std::move(sink));
-  const std::lock_guard lock(sink_lock);
-  the_sink().swap(other);
+  const std::lock_guard lock(the_log().lock);
+  the_log().sink.swap(other);
 }
 
 }  // namespace weir

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -51,6 +52,16 @@ struct extent {
 
   [[nodiscard]] constexpr std::size_t size() const { return excess(end, begin); }
 };
+
+/// Its size is 0 if they have nothing in common.
+constexpr extent overlap_of(extent a, extent b) {
+  return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
+}
+
+/// The whole pages inside.
+constexpr extent pages_within(extent bytes, std::size_t page) {
+  return {round_up(bytes.begin, page), round_down(bytes.end, page)};
+}
 
 /// Throws `weir::invalid_argument` unless it is a power of two.
 void check_alignment(std::size_t alignment);

@@ -4,6 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "core/locks.hpp"
+
 namespace weir::detail {
 
 /// Gives everyone who asks for a key the same object, for as long as anyone holds it.
@@ -26,7 +28,7 @@ class weak_cache {
   }
 
  private:
-  std::mutex mutex_;
+  long_lock mutex_;
   std::map<Key, std::weak_ptr<Value>> entries_;
 };
 

@@ -1,5 +1,6 @@
 target_sources(weir_pool PRIVATE
   backend.cpp
+  backend_kind.cpp
   handles.cpp
   host_region.cpp
   ledger.cpp

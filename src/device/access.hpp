@@ -105,6 +105,7 @@ location locate_on(const stream_state& on, const span& memory, std::size_t bytes
 /// Turns a device, stream or region of `owner` into the back end's own type, or refuses it.
 template <class Native, class Common>
 Native& as_native(Common& object, const device_state& owner, const char* backend) {
+  use_driver(owner.backend());
   if (auto* native = dynamic_cast<Native*>(&object)) return *native;
   throw invalid_argument(std::string("weir::") + backend + " cannot work on " + owner.info().name);
 }

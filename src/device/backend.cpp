@@ -48,7 +48,7 @@ void device_state::refuse_kind(memory kind) const {
                          " memory; use pinned memory and copy it to the device");
 }
 
-std::unique_ptr<region> device_state::reserve(memory /*kind*/, std::size_t /*bytes*/) {
+std::unique_ptr<region> device_state::reserve(std::size_t /*bytes*/, std::size_t /*room_bytes*/) {
   throw error(info_.name + " has no virtual memory");
 }
 

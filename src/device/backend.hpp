@@ -13,7 +13,7 @@
 
 #include <weir/device.hpp>
 
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 #include "device/backend_kind.hpp"
 #include "device/kinds.hpp"
 #include "device/ledger.hpp"
@@ -33,12 +33,13 @@ class stream_state;
 /// the device itself cannot own one.
 struct default_pools {
   std::shared_ptr<device_state> device;
-  spin_lock lock;
   std::array<std::shared_ptr<pool>, memory_kinds> by_kind;
+  brief_lock lock;
 };
 
 /// One piece of memory from the driver, or one reserved range of addresses.
-/// Destroying it gives it back, unless the process is exiting.
+/// Destroying it gives it back, unless the driver is gone. One thread at a time resizes a range or
+/// commits pages, while others may decommit.
 class region {
  public:
   region(std::shared_ptr<device_state> device, std::byte* host);
@@ -57,6 +58,10 @@ class region {
   /// Two regions can share bytes only if this is equal. It is 0 wherever addresses are known.
   [[nodiscard]] virtual std::uintptr_t address_space() const;
 
+  /// For ranges: how many addresses it has.
+  [[nodiscard]] virtual std::size_t reserved_bytes() const { return 0; }
+  /// For ranges: moves their end to a whole number of pages, if it can. No page past it has memory.
+  virtual void resize(std::size_t /*bytes*/) {}
   /// For ranges: puts memory behind whole pages. False if the driver has none.
   virtual bool commit(std::size_t offset, std::size_t bytes);
   /// For ranges: takes it away again. Any committed pages may go, however they were committed.
@@ -92,9 +97,12 @@ class region {
 struct memory_traits {
   ledger* account = nullptr;
   std::size_t page_bytes = 0;  ///< 0 without virtual memory.
+  bool ranges_grow = false;    ///< Whether `region::resize` mostly works.
   std::size_t largest_allocation = SIZE_MAX;
   std::size_t alignment = 1;  ///< That every block needs.
   bool poisoned = false;      ///< Whether a sanitizer wants to know what is free.
+  /// Whether the driver may wait for all the device's work when it takes such memory back.
+  bool release_waits_for_device = false;
 };
 
 struct segment_request {
@@ -117,6 +125,7 @@ class device_state : public std::enable_shared_from_this<device_state> {
   virtual ~device_state() = default;
 
   [[nodiscard]] backend_kind backend() const { return backend_; }
+  [[nodiscard]] bool is_gone() const noexcept { return driver_is_gone(backend_); }
   [[nodiscard]] const device_info& info() const { return info_; }
 
   /// Which one it is, whatever its number in this process.
@@ -133,8 +142,8 @@ class device_state : public std::enable_shared_from_this<device_state> {
   virtual memory_traits traits(memory kind) = 0;
   virtual std::shared_ptr<stream_state> make_stream(stream_options options) = 0;
   virtual std::unique_ptr<region> allocate(const segment_request& wanted) = 0;
-  /// For kinds with pages: addresses without memory.
-  virtual std::unique_ptr<region> reserve(memory kind, std::size_t bytes);
+  /// For kinds with pages: addresses without memory, best where they can grow to `room_bytes`.
+  virtual std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes);
 
   // For back ends whose pagers are not divisible, since the driver does the keeping.
 
@@ -163,10 +172,10 @@ class device_state : public std::enable_shared_from_this<device_state> {
   std::shared_ptr<ledger> account_;
   kernel_stacks stacks_;
   std::atomic<int> captures_{0};
-  std::mutex pools_mutex_;
+  brief_lock pools_mutex_;
   std::weak_ptr<default_pools> pools_;
   default_pools* current_pools_ = nullptr;
-  std::mutex slots_mutex_;
+  brief_lock slots_mutex_;
   std::uint32_t slot_count_ = 0;
   std::vector<std::uint32_t> free_slots_;
 };

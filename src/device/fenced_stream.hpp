@@ -33,12 +33,20 @@ class fenced_stream : public stream_state {
   virtual void host_waits_for(const Fence& fence) = 0;
   virtual void enqueue_wait(const Fence& fence) = 0;
 
- private:
   struct entry {
     epoch ending;
     Fence fence;
   };
 
+  /// Nothing, if the epoch is completed.
+  std::optional<entry> first_covering(epoch sealed) {
+    const std::lock_guard lock(mutex_);
+    if (passed_ >= sealed) return std::nullopt;
+    return *std::partition_point(outstanding_.begin(), outstanding_.end(),
+                                 [&](const entry& each) { return each.ending < sealed; });
+  }
+
+ private:
   bool signal(epoch ending) final {
     if (new_commands_.exchange(false)) last_command_ = ending;
     std::optional<Fence> fence;
@@ -80,14 +88,6 @@ class fenced_stream : public stream_state {
     note_command();
   }
 
-  /// Nothing, if the epoch is completed.
-  std::optional<entry> first_covering(epoch sealed) {
-    const std::lock_guard lock(mutex_);
-    if (passed_ >= sealed) return std::nullopt;
-    return *std::partition_point(outstanding_.begin(), outstanding_.end(),
-                                 [&](const entry& each) { return each.ending < sealed; });
-  }
-
   void forget_through(epoch passed) {
     passed_ = std::max(passed_, passed);
     while (!outstanding_.empty() && outstanding_.front().ending <= passed) outstanding_.pop_front();
@@ -96,7 +96,7 @@ class fenced_stream : public stream_state {
   std::atomic<bool> exposed_{false};
   std::atomic<bool> new_commands_{false};  // since the last seal
   epoch last_command_ = 0;                 // an epoch that covers the others; only `signal` uses it
-  std::mutex mutex_;
+  long_lock mutex_;
   std::deque<entry> outstanding_;
   epoch passed_ = 0;
 };

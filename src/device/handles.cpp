@@ -15,6 +15,7 @@ void refuse_device(const char* what, const device_state& actual, const device_st
 }
 
 location locate_on(const stream_state& on, const span& memory, std::size_t bytes) {
+  use_driver(on.device().backend());
   const location place = access::locate(memory.subspan(0, bytes));
   if (place.base != nullptr && &place.base->device() != &on.device()) {
     refuse_device("the memory", place.base->device(), on.device());
@@ -96,6 +97,7 @@ const device_info& device::info() const noexcept {
 }
 
 stream device::make_stream(stream_options options) const {
+  detail::use_driver(state_->backend());
   return detail::access::wrap(state_->make_stream(options));
 }
 

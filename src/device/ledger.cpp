@@ -63,12 +63,13 @@ void ledger::enrol(const std::shared_ptr<lender>& member) {
 
 std::vector<std::shared_ptr<lender>> ledger::lenders_except(const lender* asker) {
   std::vector<std::shared_ptr<lender>> others;
-  const std::lock_guard lock(lenders_mutex_);
+  std::unique_lock lock(lenders_mutex_);
   others.reserve(lenders_.size());
   for (const auto& each : lenders_) {
-    auto member = each.lock();
-    if (member && member.get() != asker) others.push_back(std::move(member));
+    if (auto member = each.lock()) others.push_back(std::move(member));
   }
+  lock.unlock();  // before any of them can be let go
+  std::erase_if(others, [&](const auto& each) { return each.get() == asker; });
   return others;
 }
 

@@ -8,7 +8,7 @@
 
 #include <weir/device.hpp>
 
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 
 namespace weir::detail {
 
@@ -57,9 +57,9 @@ class ledger {
   [[nodiscard]] std::int64_t balance_locked() const;
   [[nodiscard]] std::vector<std::shared_ptr<lender>> lenders_except(const lender* asker);
 
-  mutable spin_lock lines_lock_;
+  mutable brief_lock lines_lock_;
   memory_usage lines_;
-  std::mutex lenders_mutex_;
+  brief_lock lenders_mutex_;
   std::vector<std::weak_ptr<lender>> lenders_;
 };
 

@@ -48,7 +48,7 @@ class kernel_stacks {
 
   std::string device_name_;
   std::shared_ptr<ledger> account_;
-  std::mutex mutex_;
+  long_lock mutex_;
   bool reserved_ = false;
   std::size_t frame_bytes_ = 0;
   std::size_t bytes_ = 0;

@@ -2,8 +2,6 @@
 
 #include <weir/error.hpp>
 
-#include "os/process_exit.hpp"
-
 namespace weir::detail {
 namespace {
 
@@ -42,6 +40,7 @@ bool stream_state::seal_through(epoch needed) {
 }
 
 epoch stream_state::seal_locked() {
+  use_driver(device_->backend());
   if (capture_declared()) refuse_in_capture("put a fence on");
   // The epoch ends before its fence is enqueued. So whoever still saw it open had enqueued their
   // work ahead of the fence. If the fence fails, the next one covers this epoch too.
@@ -53,30 +52,36 @@ epoch stream_state::seal_locked() {
 }
 
 epoch stream_state::poll() {
-  if (completed() < sealed()) note_completed(query());
+  if (completed() >= sealed()) return completed();
+  use_driver(device_->backend());
+  note_completed(query());
   return completed();
 }
 
 void stream_state::wait_on_host(epoch sealed) {
   if (completed() >= sealed) return;
+  use_driver(device_->backend());
   block_host(sealed);
   note_completed(sealed);
+}
+
+void stream_state::wait_on_host_until(epoch sealed,
+                                      std::chrono::steady_clock::time_point deadline) {
+  for (unsigned round = 0; !has_passed(sealed) && std::chrono::steady_clock::now() < deadline;
+       ++round) {
+    back_off(round);
+  }
 }
 
 bool stream_state::wait_for(stream_state& other, epoch sealed) {
   if (&other == this || other.completed() >= sealed) return false;
   const std::lock_guard lock(order_);
-  known_wait& known = waits_[other.slot_ % waits_.size()];
-  if (known.covers(other, sealed) || !takes_work()) return false;
+  if (waits_for(other, sealed) || !takes_work()) return false;
   if (capture_declared()) refuse_in_capture("add a wait to");
+  use_driver(device_->backend());
   block_stream(other, sealed);
-  known = {other.id_, sealed};
+  waits_.add(other.name(), other.waits_, sealed, open());
   return true;
-}
-
-bool stream_state::waits_for(const stream_state& other, epoch sealed) {
-  const std::lock_guard lock(order_);
-  return waits_[other.slot_ % waits_.size()].covers(other, sealed);
 }
 
 void stream_state::close() noexcept {
@@ -84,7 +89,7 @@ void stream_state::close() noexcept {
     const std::lock_guard lock(order_);
     closed_ = true;
     // An eager stream has fenced its frees, and its native queue may be gone already.
-    if (!traits_.eager && !process_is_exiting()) {
+    if (!traits_.eager && !device_->is_gone()) {
       try {
         const epoch last = seal_locked();
         if (traits_.borrowed) open_ = last;  // later frees need no further fence
@@ -93,7 +98,7 @@ void stream_state::close() noexcept {
       }
     }
   }
-  on_close();
+  if (!device_->is_gone()) on_close();
 }
 
 void stream_state::begin_capture() {
@@ -109,7 +114,7 @@ void stream_state::end_capture() noexcept {
   --device_->captures_;
   try {
     // Nobody else would fence the frees that an eager stream made in the meantime.
-    if (traits_.eager && !capture_declared() && !process_is_exiting()) seal_locked();
+    if (traits_.eager && !capture_declared() && !device_->is_gone()) seal_locked();
   } catch (const std::exception&) {
     // They stay pending until its next fence.
   }

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 #include "device/backend.hpp"
+#include "device/known_waits.hpp"
 #include "device/timeline.hpp"
 
 namespace weir::detail {
@@ -53,6 +54,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] bool takes_late_fences() const {
     return !eager() || (closed_ && !traits_.borrowed);
   }
+  /// Whether every fence that was asked for has been made.
+  [[nodiscard]] bool owes_no_fence() const { return sealed() + 1 >= open(); }
   /// Whether the program can still enqueue work on it.
   [[nodiscard]] bool takes_work() const { return !closed_ || (traits_.borrowed && traits_.eager); }
   [[nodiscard]] bool guarded() const { return guards_.load(std::memory_order_relaxed) != 0; }
@@ -73,11 +76,16 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   epoch poll();
   bool has_passed(epoch sealed) final { return completed() >= sealed || poll() >= sealed; }
   void wait_on_host(epoch sealed) final;
+  /// As `wait_on_host`, but it gives up at the deadline.
+  virtual void wait_on_host_until(epoch sealed, std::chrono::steady_clock::time_point deadline);
   stream_state* as_stream() final { return this; }
   /// Holds back later work until `other` has passed a sealed epoch. False if it already does.
   bool wait_for(stream_state& other, epoch sealed);
-  /// Whether later work is known to be held back that far already.
-  bool waits_for(const stream_state& other, epoch sealed);
+  /// If later work is known to be held back that far already: the epoch that has the wait in it.
+  /// It never waits for a driver.
+  [[nodiscard]] std::optional<epoch> waits_for(const stream_state& other, epoch sealed) const {
+    return waits_.covering(other.name(), sealed);
+  }
   /// The last `weir::stream` is gone.
   void close() noexcept;
 
@@ -99,7 +107,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   virtual void relocate(const location& to, const location& from) = 0;
   /// Keeps `object` until the work so far is done, without touching the native queue.
   /// False if the back end cannot.
-  virtual bool keep(const std::shared_ptr<void>& /*object*/) { return false; }
+  virtual bool retain_until_done(const std::shared_ptr<void>& /*object*/) { return false; }
   /// Throws a failure of completed work that has not been reported yet.
   virtual void report_failure() {}
 
@@ -119,15 +127,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   const std::atomic<bool>* busy_ = nullptr;
 
  private:
-  struct known_wait {
-    std::uint64_t stream_id = 0;
-    epoch sealed = 0;
-
-    [[nodiscard]] bool covers(const stream_state& other, epoch needed) const {
-      return stream_id == other.id_ && sealed >= needed;
-    }
-  };
-
+  [[nodiscard]] known_waits::stream_name name() const { return {slot_, id_}; }
   [[nodiscard]] bool capture_declared() const { return guards_ > (traits_.guarded ? 1U : 0U); }
   epoch seal_locked();
   void note_completed(epoch passed);
@@ -141,8 +141,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   std::atomic<epoch> sealed_{0};
   std::atomic<epoch> completed_{0};
   std::atomic<bool> closed_{false};
-  spin_lock order_;
-  std::array<known_wait, 16> waits_{};  // a cache, by the other stream's slot
+  long_lock order_;  // keeps fences and waits in the order of their epochs
+  known_waits waits_;
 };
 
 }  // namespace weir::detail

@@ -10,6 +10,7 @@
 #include <weir/buffer.hpp>
 #include <weir/error.hpp>
 
+#include "core/locks.hpp"
 #include "core/log.hpp"
 
 namespace weir::detail {
@@ -58,7 +59,7 @@ class buffer_table {
   }
 
  private:
-  std::mutex mutex_;
+  brief_lock mutex_;
   blocks blocks_;
 };
 

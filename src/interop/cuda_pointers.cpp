@@ -77,10 +77,10 @@ class pointer_pool_state {
   }
 
   const cuda_device& device_;
-  std::mutex unwaited_mutex_;
+  long_lock unwaited_mutex_;
   std::vector<buffer> unwaited_;
   std::atomic<bool> has_foreign_users_{false};
-  std::mutex foreign_mutex_;
+  long_lock foreign_mutex_;
   std::unordered_map<void*, std::vector<stream>> foreign_users_;
 };
 
@@ -92,7 +92,7 @@ namespace {
 /// If the driver fails, nobody can tell when the block's last use ends, and so it stays taken.
 template <class Free>
 void free_or_keep(const void* address, Free free) noexcept {
-  if (address == nullptr || detail::process_is_exiting()) return;
+  if (address == nullptr || detail::driver_is_gone(detail::backend_kind::cuda)) return;
   try {
     free();
   } catch (const std::exception& failure) {

@@ -1,6 +1,7 @@
 #include "interop/cuda_streams.hpp"
 
 #include "backends/cuda/api.hpp"
+#include "device/access.hpp"
 
 namespace weir::detail {
 
@@ -25,12 +26,26 @@ stream adopted_cuda_streams::at(CUstream_st* handle) {
   const std::pair key{handle, per_thread ? std::this_thread::get_id() : std::thread::id()};
 
   const std::lock_guard lock(mutex_);
+  if (known_.size() >= sweep_at_) sweep();
   auto found = known_.find(key);
   if (found == known_.end() || (id && id != found->second.id)) {
     const known_stream adopted{id, cuda::adopt_stream(owner_, handle, options_)};
     found = known_.insert_or_assign(key, adopted).first;
   }
+  found->second.named_since_sweep = true;
   return found->second.adopted;
+}
+
+void adopted_cuda_streams::sweep() {
+  constexpr std::size_t least_between_sweeps = 64;
+  for (auto each = known_.begin(); each != known_.end();) {
+    // A free during a capture gets its fence only when the stream is next named.
+    const stream_state& state = access::state(each->second.adopted);
+    const bool goes = !std::exchange(each->second.named_since_sweep, false) && state.eager() &&
+                      state.owes_no_fence();
+    each = goes ? known_.erase(each) : std::next(each);
+  }
+  sweep_at_ = known_.size() + std::max(least_between_sweeps, known_.size() / 2);
 }
 
 std::optional<stream> adopted_cuda_streams::if_foreign(CUstream_st* handle) const {

@@ -2,4 +2,6 @@ target_sources(weir_pool PRIVATE
   helper_threads.cpp
   host_memory.cpp
   host_pages.cpp
+  library.cpp
+  output_file.cpp
   process_exit.cpp)

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 
 namespace weir::detail {
 namespace {
@@ -43,6 +43,11 @@ class helper_threads {
     for (unsigned round = 0; finished_ != taken; ++round) back_off(round);
   }
 
+  void repair_after_fork() {
+    started_ = 0;
+    seats_ = 0;
+  }
+
  private:
   int start_threads(std::size_t wanted) {
     try {
@@ -70,13 +75,14 @@ class helper_threads {
     }
   }
 
-  std::mutex one_job_;
+  long_lock one_job_;
   std::size_t most_ = usable_cores() - 1;
   std::size_t started_ = 0;
   void (*work_)(void*) = nullptr;
   void* context_ = nullptr;
   std::atomic<int> seats_{0};
   std::atomic<int> finished_{0};
+  fork_watch watch_{this, repair_only<helper_threads>};
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdint>
 #include <string>
@@ -66,6 +67,23 @@ std::size_t host_page_bytes() {
   return static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
 }
 
+std::size_t address_limit_bytes() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 ? static_cast<std::size_t>(limit.rlim_cur) : SIZE_MAX;
+}
+
+// The system hands out addresses from near the stack downwards. This goes round the sixth eighth
+// of the addresses below the stack, which the system reaches only after a quarter of them all.
+void* roomy_address(std::size_t room_bytes) {
+  static std::atomic<std::size_t> handed_out{0};
+  const auto stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  const std::size_t eighth = std::bit_ceil(stack) / 8;
+  const std::size_t room = round_up(room_bytes, huge_page);
+  if (room >= eighth) return nullptr;
+  const std::uintptr_t start = 6 * eighth - room - handed_out.fetch_add(room) % (eighth - room);
+  return reinterpret_cast<void*>(start);  // NOLINT(performance-no-int-to-ptr)
+}
+
 void host_pager::make_resident(extent part) {
   if (populate(start_ + part.begin, part.size())) return;
   host_pager::keep(part);
@@ -104,12 +122,12 @@ void host_pager::evict(extent part) noexcept {
   madvise(start_ + part.begin, round_down(part.size(), host_page_bytes()), MADV_DONTNEED);
 }
 
-std::unique_ptr<anonymous_pages> anonymous_pages::reserve(std::size_t bytes,
-                                                          std::size_t alignment) {
+std::unique_ptr<anonymous_pages> anonymous_pages::reserve(std::size_t bytes, std::size_t alignment,
+                                                          void* hint) {
   bytes = round_up(bytes, host_page_bytes());
   if (bytes >= huge_page) alignment = std::max(alignment, huge_page);
   const std::size_t slack = excess(alignment, host_page_bytes());
-  void* const mapped = mmap(nullptr, bytes + slack, PROT_NONE, private_pages, -1, 0);
+  void* const mapped = mmap(hint, bytes + slack, PROT_NONE, private_pages, -1, 0);
   if (!is_mapped(mapped)) return nullptr;
   const auto address = reinterpret_cast<std::uintptr_t>(mapped);
   const std::size_t front = round_up(address, alignment) - address;
@@ -129,12 +147,27 @@ anonymous_pages::~anonymous_pages() {
   if (!process_is_exiting()) munmap(start(), bytes_);
 }
 
+void anonymous_pages::resize(std::size_t bytes) {
+  const std::size_t before = bytes_;
+  if (bytes <= before) {
+    bytes_ = bytes;
+    munmap(start() + bytes, before - bytes);
+    return;
+  }
+  void* const added = mmap(start() + before, bytes - before, PROT_NONE, private_pages, -1, 0);
+  if (added == start() + before) {
+    bytes_ = bytes;
+  } else if (is_mapped(added)) {
+    munmap(added, bytes - before);
+  }
+}
+
 bool anonymous_pages::commit(extent part) {
   if (mprotect(start() + part.begin, part.size(), PROT_READ | PROT_WRITE) != 0) {
     if (errno == ENOMEM) return false;
     fail_system_call("mprotect");
   }
-  const extent whole{round_up(part.begin, huge_page), round_down(part.end, huge_page)};
+  const extent whole = pages_within(part, huge_page);
   if (whole.size() != 0) allow_huge_pages(start(), whole, true);
   return true;
 }
@@ -144,7 +177,7 @@ bool anonymous_pages::commit(extent part) {
 void anonymous_pages::decommit(extent part) {
   // Otherwise a huge page that is only partly committed would come back whole.
   allow_huge_pages(
-      start(), {round_down(part.begin, huge_page), std::min(round_up(part.end, huge_page), bytes_)},
+      start(), {round_down(part.begin, huge_page), std::min(round_up(part.end, huge_page), size())},
       false);
   if (!discard(start() + part.begin, part.size())) fail_system_call("giving pages back");
 }

@@ -1,6 +1,7 @@
 // Memory from the operating system, and its pages.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -9,6 +10,12 @@
 namespace weir::detail {
 
 std::size_t host_page_bytes();
+
+/// The most addresses that the process may have, as `ulimit -v` sets it.
+std::size_t address_limit_bytes();
+
+/// An address with `room_bytes` after it that nothing is likely to take, or null. It reserves none.
+void* roomy_address(std::size_t room_bytes);
 
 /// Over memory that somebody else owns. It keeps pages by locking them.
 class host_pager : public pager {
@@ -22,6 +29,7 @@ class host_pager : public pager {
   void let_go(extent part) noexcept override;
   [[nodiscard]] std::size_t resident_bytes(extent part) const override;
   void evict(extent part) noexcept override;
+  void drop_inherited(extent part) noexcept override { host_pager::evict(part); }
 
  private:
   std::byte* start_;
@@ -31,7 +39,8 @@ class host_pager : public pager {
 class anonymous_pages final : public host_pager {
  public:
   // These give null if there are no addresses or no memory.
-  static std::unique_ptr<anonymous_pages> reserve(std::size_t bytes, std::size_t alignment);
+  static std::unique_ptr<anonymous_pages> reserve(std::size_t bytes, std::size_t alignment,
+                                                  void* hint = nullptr);
   static std::unique_ptr<anonymous_pages> allocate(std::size_t bytes, std::size_t alignment);
 
   anonymous_pages(std::byte* start, std::size_t bytes) : host_pager(start), bytes_(bytes) {}
@@ -42,13 +51,16 @@ class anonymous_pages final : public host_pager {
 
   [[nodiscard]] std::size_t size() const { return bytes_; }
 
+  /// Moves the end, unless the addresses there are taken. Both sizes are whole pages.
+  void resize(std::size_t bytes);
+
   /// False if there is no memory.
   bool commit(extent part);
   /// Throws `weir::error` if the pages stay, as locked ones do.
   void decommit(extent part);
 
  private:
-  std::size_t bytes_;
+  std::atomic<std::size_t> bytes_;
 };
 
 }  // namespace weir::detail

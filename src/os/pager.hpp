@@ -21,6 +21,8 @@ class pager {
   [[nodiscard]] virtual std::size_t resident_bytes(extent part) const = 0;
   /// Asks the system to drop the part and its contents, as it might during a pause.
   virtual void evict(extent part) noexcept = 0;
+  /// In the child of a fork: drops its copy of the part, and leaves the parent's alone.
+  virtual void drop_inherited(extent /*part*/) noexcept {}
 };
 
 }  // namespace weir::detail

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/fork.hpp"
+
 namespace weir::detail {
 namespace {
 
@@ -40,6 +42,10 @@ bool watch_main_thread() {
 }
 
 [[maybe_unused]] const bool watching_from_the_start = watch_main_thread();
+
+// Here, because every program that uses weir links this file.
+[[maybe_unused]] const int watching_forks = pthread_atfork(
+    fork_watch::before_fork, fork_watch::after_fork_in_parent, fork_watch::after_fork_in_child);
 
 }  // namespace
 

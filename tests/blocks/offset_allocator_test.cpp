@@ -15,8 +15,8 @@ namespace {
 
 struct offsets : testing::Test {
   offset_allocator blocks;
-  shelf_id mine = blocks.add_shelf();
-  shelf_id theirs = blocks.add_shelf();
+  shelf_id mine = blocks.add_owner();
+  shelf_id theirs = blocks.add_owner();
 
   void add(std::size_t size) { blocks.add_segment({.size = size}, shelf::idle); }
   void TearDown() override { blocks.check(); }
@@ -24,7 +24,9 @@ struct offsets : testing::Test {
 
 TEST(size_index, finds_the_same_size_as_a_sorted_map) {
   std::mt19937_64 random(1);
-  std::vector<block> blocks(2000);
+  block_store blocks;
+  std::vector<block_id> ids(2000);
+  for (block_id& each : ids) each = blocks.append();
   std::multimap<std::size_t, block_id> model;
   size_index index;
   // Most sizes fall into a few bins, so that their trees are deep.
@@ -32,65 +34,48 @@ TEST(size_index, finds_the_same_size_as_a_sorted_map) {
     return random() % 4 == 0 ? granule << random() % 52 : gib + random() % 300'000 * granule;
   };
   for (int step = 0; step < 100'000; ++step) {
-    const auto id = static_cast<block_id>(1 + random() % (blocks.size() - 1));
+    const auto id = ids[random() % ids.size()];
     if (blocks[id].size == 0) {
       blocks[id].size = any_size();
-      index.insert(blocks.data(), id);
+      index.insert(blocks, id);
       model.emplace(blocks[id].size, id);
     } else {
-      index.remove(blocks.data(), id);
+      index.remove(blocks, id);
       auto entry = model.lower_bound(std::exchange(blocks[id].size, 0));
       while (entry->second != id) ++entry;
       model.erase(entry);
     }
     const std::size_t wanted = any_size();
     const auto best = model.lower_bound(wanted);
-    ASSERT_EQ(blocks[index.best_fit(blocks.data(), wanted)].size,
+    ASSERT_EQ(blocks[index.best_fit(blocks, wanted).id].size,
               best == model.end() ? 0 : best->first);
   }
   std::size_t drained = 0;
-  index.drain(blocks.data(), [&](block_id id) {
+  index.drain(blocks, [&](block_id id) {
     if (std::exchange(blocks[id].size, 0) != 0) ++drained;
   });
   EXPECT_EQ(drained, model.size());
   EXPECT_TRUE(index.empty());
 }
 
-TEST(size_index, finds_the_same_size_while_it_moves_between_table_and_tree) {
-  std::mt19937_64 random(2);
-  std::vector<block> blocks(101);
+TEST(size_index, lists_the_blocks_that_are_nearest_to_a_size) {
+  block_store blocks;
   size_index index;
-  const auto any_size = [&] {
-    const std::size_t near_the_limit =
-        size_table::size_limit - 2 * granule + random() % 4 * granule;
-    return random() % 300 == 0 ? near_the_limit : granule * (1 + random() % 200);
-  };
-  std::size_t steps_in_table = 0;
-  for (int step = 0; step < 40'000; ++step) {
-    const bool filling = step / 500 % 2 == 0;
-    const auto id = static_cast<block_id>(1 + random() % (blocks.size() - 1));
-    if (blocks[id].size != 0 && filling) {
-      index.resize(blocks.data(), id, any_size());
-    } else if (blocks[id].size != 0) {
-      index.remove(blocks.data(), id);
-      blocks[id].size = 0;
-    } else if (filling) {
-      blocks[id].size = any_size();
-      index.insert(blocks.data(), id);
-    }
-    const std::size_t wanted = any_size();
-    std::size_t best = 0;
-    for (const block& each : blocks) {
-      if (each.size >= wanted && (best == 0 || each.size < best)) best = each.size;
-    }
-    ASSERT_EQ(blocks[index.best_fit(blocks.data(), wanted)].size, best);
-    if (index.in_table()) ++steps_in_table;
+  for (unsigned power = 1; power <= 40; ++power) {
+    const block_id id = blocks.append();
+    blocks[id].size = granule << power;
+    index.insert(blocks, id);
   }
-  EXPECT_GT(steps_in_table, 10'000U);
-  EXPECT_LT(steps_in_table, 30'000U);
+  std::vector<block_id> ids;
+  index.list_upwards(blocks, granule << 20, 2, ids);
+  index.list_downwards(blocks, granule << 20, 3, ids);
+  std::vector<int> powers(ids.size());
+  for (std::size_t i = 0; i < ids.size(); ++i)
+    powers[i] = std::countr_zero(blocks[ids[i]].size / granule);
+  EXPECT_EQ(powers, (std::vector{20, 21, 19, 18, 17}));
 }
 
-// Sizes repeat, so many holes are equal, and their number passes the table's while the range grows.
+// Sizes repeat, so many holes are equal.
 TEST(offsets_in_a_pool, a_repeated_frame_lands_where_it_did_while_the_pool_grew) {
   const device gpu = sim::make_device({.page_bytes = 16 * kib});
   const stream work = gpu.make_stream();
@@ -122,7 +107,7 @@ TEST_F(offsets, an_exact_fit_is_found_among_many_holes_that_are_just_too_small) 
     blocks.take(granule, mine);
   }
   const std::size_t expected = blocks[holes[500]].offset;
-  for (const block_id id : holes) blocks.give(id, mine, 1);
+  for (const block_id id : holes) blocks.release(id, mine, 1);
   EXPECT_EQ(blocks[blocks.take(mib + granule, mine)].offset, expected);
 }
 
@@ -131,21 +116,21 @@ TEST_F(offsets, blocks_do_not_merge_across_segments_or_owners) {
   add(2 * mib);
   const block_id first = blocks.take(mib, mine);
   const block_id second = blocks.take(mib, mine);
-  blocks.give(first, mine, 1);
-  blocks.give(second, theirs, 1);
+  blocks.release(first, mine, 1);
+  blocks.release(second, theirs, 1);
   EXPECT_EQ(blocks.take(3 * mib, mine), no_block);
   EXPECT_EQ(blocks[blocks.take(2 * mib, mine)].segment, 1U);
   EXPECT_EQ(blocks.take(2 * mib, mine), no_block);
 }
 
-TEST_F(offsets, a_merged_block_keeps_the_newest_stamp) {
+TEST_F(offsets, a_merged_block_keeps_the_latest_epoch) {
   add(3 * mib);
   const block_id first = blocks.take(mib, mine);
   const block_id second = blocks.take(mib, mine);
-  blocks.give(second, mine, 7);
-  blocks.give(first, mine, 3);
+  blocks.release(second, mine, 7);
+  blocks.release(first, mine, 3);
   EXPECT_EQ(blocks[first].size, 3 * mib);
-  EXPECT_EQ(blocks[first].stamp, 7U);
+  EXPECT_EQ(blocks[first].freed_in, 7U);
 }
 
 TEST_F(offsets, peeling_returns_exactly_the_bytes_that_were_idle) {
@@ -153,9 +138,8 @@ TEST_F(offsets, peeling_returns_exactly_the_bytes_that_were_idle) {
   const block_id front = blocks.take(2 * mib, mine);
   const block_id middle = blocks.take(mib, mine);
   blocks.make_idle(front);
-  blocks.give(middle, mine, 1);
+  blocks.release(middle, mine, 1);
   EXPECT_EQ(blocks.take(mib, theirs), no_block);
-  blocks.reserve(2);
   blocks.peel(front);
   EXPECT_EQ(blocks[blocks.take(5 * mib, theirs)].offset, 3 * mib);
   EXPECT_EQ(blocks[blocks.take(2 * mib, theirs)].offset, 0U);

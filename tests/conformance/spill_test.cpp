@@ -146,6 +146,17 @@ TEST_P(conformance, pools_take_back_each_others_free_memory_before_one_spills) {
   EXPECT_LE(hoarder.stats().held_bytes, 24 * mib);
 }
 
+TEST_P(conformance, a_prediction_counts_on_a_siblings_free_memory_after_what_spills) {
+  const shrunk_to small(gpu(), 64 * mib);
+  const stream work = gpu().make_stream();
+  pool hoarder(gpu());
+  pool memory(gpu(), {.budget = 16 * mib, .host_limit_bytes = 64 * mib});
+  work.fill(hoarder.allocate(40 * mib, work), 1);
+  const std::array plans{planned_buffer{20 * mib, 1}, planned_buffer{12 * mib, 0}};
+  EXPECT_THAT(memory.predict(plans), ElementsAre(place::host, place::device));
+  EXPECT_EQ(memory.allocate_all(plans, work).back().where(), place::device);
+}
+
 TEST_P(conformance, headroom_has_a_line_in_the_ledger_and_no_pool_takes_it) {
   const shrunk_to small(gpu(), 32 * mib);
   const stream work = gpu().make_stream();

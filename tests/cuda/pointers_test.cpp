@@ -44,6 +44,22 @@ class held_stream {
   gate held_;
 };
 
+TEST_F(cuda_backend, a_pointer_pool_forgets_streams_that_are_never_named_again) {
+  const cuda::pointer_pool memory(gpu());
+  std::vector<CUstream> handles(1000);  // all at once, so that no handle comes back
+  for (CUstream& each : handles) each = create_stream();
+  void* const kept = memory.allocate(kib, handles[0]);
+  for (CUstream each : handles) {
+    memory.free(memory.allocate(kib, each), each);
+    cuda::adopt_stream(gpu(), each).synchronize();
+  }
+  // Each stream that weir still knows has a slot.
+  EXPECT_LT(detail::access::state(gpu().make_stream()).slot(), 300U);
+  memory.free(kept, handles[0]);
+  for (CUstream each : handles) destroy_stream(each);
+  EXPECT_EQ(memory.pool().stats().live_bytes, 0U);
+}
+
 TEST_F(cuda_backend, a_pointer_is_not_reused_early_by_a_stream_with_a_dead_ones_handle) {
   const cuda::pointer_pool memory(gpu(), {.budget = mib});
   CUstream first = create_stream();

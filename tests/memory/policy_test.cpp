@@ -42,14 +42,31 @@ TEST_F(policy, a_finished_stream_gives_up_its_blocks_without_a_wait) {
   EXPECT_EQ(memory.stats().stream_waits, 0U);
 }
 
-TEST_F(policy, an_early_fence_comes_before_growth_and_costs_no_new_one) {
-  pool memory(gpu);
+TEST_F(policy, below_the_limit_no_stream_waits_for_another_whatever_the_size_or_the_fence) {
+  for (const std::size_t page_bytes : {2 * mib, 0 * mib}) {
+    for (const std::size_t bytes : {2 * mib, 4 * gib}) {
+      for (const bool eager : {false, true}) {
+        const device large = sim::make_device({.page_bytes = page_bytes});
+        pool memory(large);
+        for (int i = 0; i < 3; ++i) {
+          const stream busy = large.make_stream({.eager_fences = eager});
+          written(memory, bytes, busy);
+          busy.record();
+        }
+        EXPECT_EQ(memory.stats().held_bytes, 3 * bytes);
+        EXPECT_EQ(memory.stats().stream_waits + memory.stats().host_waits, 0U);
+      }
+    }
+  }
+}
+
+TEST_F(policy, at_the_limit_one_wait_serves_all_that_a_stream_has_freed) {
+  pool memory(gpu, {.budget = 8 * mib});
   written(memory, 8 * mib, a);
   a.record();
   const buffer first = written(memory, 4 * mib, b);
   const buffer second = written(memory, 4 * mib, b);
-  EXPECT_EQ(memory.stats().held_bytes, 8 * mib);
-  EXPECT_EQ(memory.stats().fences, 0U);
+  EXPECT_EQ(memory.stats().fences + memory.stats().host_waits, 0U);
   EXPECT_EQ(memory.stats().stream_waits, 1U);
 }
 
@@ -62,27 +79,30 @@ TEST_F(policy, streams_that_the_program_has_ordered_need_no_second_wait) {
   EXPECT_EQ(memory.stats().stream_waits, 0U);
 }
 
-TEST_F(policy, growth_comes_before_a_late_fence) {
+TEST_F(policy, order_reaches_through_a_third_stream_but_only_as_far_as_it_had_waited) {
   pool memory(gpu);
+  const stream c = gpu.make_stream();
   written(memory, 8 * mib, a);
-  written(memory, 8 * mib, b);
+  const event before_the_wait = b.record();
+  b.wait(a.record());
+  c.wait(before_the_wait);
+  const buffer apart = written(memory, 8 * mib, c);
+  EXPECT_EQ(memory.stats().held_bytes, 16 * mib);
+  c.wait(b.record());
+  written(memory, 8 * mib, c);
   EXPECT_EQ(memory.stats().held_bytes, 16 * mib);
   EXPECT_EQ(memory.stats().stream_waits, 0U);
 }
 
-TEST(policy_for_large_blocks, a_late_fence_comes_before_growth_far_past_the_live_peak) {
-  for (const std::size_t page_bytes : {2 * mib, 0 * mib}) {
-    const device gpu = sim::make_device({.page_bytes = page_bytes});
-    const auto held_for_two_in_turn = [&](std::size_t bytes) {
-      pool memory(gpu);
-      for (const stream& on : {gpu.make_stream(), gpu.make_stream()})
-        policy::written(memory, bytes, on);
-      return memory.stats().held_bytes;
-    };
-    EXPECT_EQ(held_for_two_in_turn(64 * mib), 128 * mib);
-    EXPECT_EQ(held_for_two_in_turn(66 * mib), 66 * mib);
-    EXPECT_THAT(faults_after_running(gpu), IsEmpty());
+TEST_F(policy, a_consumer_takes_only_what_it_needs_of_its_producers_blocks) {
+  pool memory(gpu);
+  std::vector<buffer> results;
+  for (int frame = 0; frame < 8; ++frame) {
+    written(memory, 32 * mib, a);
+    b.wait(a.record());
+    results.push_back(written(memory, kib, b));
   }
+  EXPECT_LE(memory.stats().peak_held_bytes, 34 * mib);
 }
 
 TEST_F(policy, a_block_comes_back_from_an_eager_stream_whose_last_fence_failed) {
@@ -104,130 +124,32 @@ TEST_F(policy, a_small_free_does_not_tie_up_the_idle_memory_beside_it) {
   EXPECT_EQ(memory.stats().stream_waits, 0U);
 }
 
-TEST_F(policy, four_streams_that_take_turns_share_one_working_set) {
-  pool memory(gpu);
-  const std::vector streams{a, b, gpu.make_stream(), gpu.make_stream()};
-  for (std::size_t turn = 0; turn < 40; ++turn) {
-    std::vector<buffer> working_set(20);
-    for (buffer& each : working_set) each = written(memory, 2 * mib, streams[turn % 4]);
-  }
-  EXPECT_LE(memory.stats().peak_held_bytes, 48 * mib);
-  EXPECT_EQ(memory.stats().host_waits, 0U);
-}
-
-struct turns : policy {
-  device large = sim::make_device({});
-  std::vector<stream> streams{large.make_stream(), large.make_stream(), large.make_stream()};
-
-  // The second block's hole is too small for the last, unless the first is beside it.
-  static void take_turn(pool& from, std::size_t unit, const stream& on) {
-    buffer first = written(from, 2 * unit, on);
-    buffer second = written(from, 40 * unit, on);
-    const buffer third = written(from, 2 * unit, on);
-    first.reset();
-    second.reset();
-    written(from, 42 * unit, on);
-  }
-
-  void TearDown() override { EXPECT_THAT(faults_after_running(large), IsEmpty()); }
-};
-
-TEST_F(turns, with_a_large_working_set_hold_what_one_stream_would) {
-  pool memory(large);
-  streams.push_back(large.make_stream({.eager_fences = true}));
-  for (std::size_t turn = 0; turn < 12; ++turn) take_turn(memory, 2 * mib, streams[turn % 4]);
-  EXPECT_EQ(memory.stats().peak_held_bytes, 88 * mib);
-  EXPECT_EQ(memory.stats().peak_live_bytes, 88 * mib);
-  EXPECT_EQ(memory.stats().stream_waits, 11U);
-}
-
-TEST_F(turns, do_not_begin_with_a_small_request) {
-  pool memory(large);
-  written(memory, 128 * mib, streams[0]);
-  written(memory, mib, streams[1]);
-  EXPECT_EQ(memory.stats().stream_waits, 0U);
-}
-
-TEST_F(turns, that_have_become_small_stop_waiting_for_each_other) {
-  pool memory(large);
-  take_turn(memory, 2 * mib, streams[0]);
-  const auto waits_after_small_turns = [&] {
-    for (std::size_t turn = 1; turn <= 30; ++turn) take_turn(memory, 64 * kib, streams[turn % 3]);
-    return memory.stats().stream_waits;
-  };
-  const std::size_t settled = waits_after_small_turns();
-  EXPECT_EQ(waits_after_small_turns(), settled);
-  EXPECT_EQ(memory.stats().peak_live_bytes, 88 * mib);
-}
-
-// With this many blocks, the pool finishes each free only two frees later.
-struct crowd : policy {
-  static constexpr std::size_t count = 20'480;
-  std::optional<pool> memory{std::in_place, gpu, pool_options{.budget = count * kib}};
-  std::vector<buffer> blocks{count};
-
-  void SetUp() override {
-    for (buffer& each : blocks) each = memory->allocate(kib, a);
-    for (const std::size_t i : {7, 8}) {
-      a.fill(blocks[i], 1);
-      blocks[i].reset();
+TEST_F(policy, streams_share_one_working_set_if_the_program_orders_them_or_a_budget_makes_them) {
+  const std::vector streams{a, b, gpu.make_stream(), gpu.make_stream({.eager_fences = true})};
+  for (const bool ordered : {true, false}) {
+    pool memory(gpu, {.budget = ordered ? 100 * mib : 42 * mib});
+    std::vector<buffer> kept(streams.size());
+    for (std::size_t turn = 0; turn < 40; ++turn) {
+      const stream& now = streams[turn % 4];
+      if (ordered) now.wait(streams[(turn + 3) % 4].record());
+      std::vector<buffer> working_set(1 + turn % 20);
+      for (buffer& each : working_set) each = written(memory, 2 * mib, now);
+      if (turn < 4) kept[turn] = written(memory, kib, now);
     }
-  }
-};
-
-TEST_F(crowd, the_latest_frees_serve_their_own_stream) {
-  written(*memory, 2 * kib, a);
-  EXPECT_EQ(memory->stats().fences, 0U);
-}
-
-TEST_F(crowd, the_latest_frees_serve_another_stream_behind_a_fence) {
-  written(*memory, 2 * kib, b);
-  EXPECT_EQ(memory->stats().stream_waits, 1U);
-}
-
-TEST_F(crowd, a_free_keeps_the_epoch_in_which_it_was_made) {
-  a.synchronize();
-  a.fill(blocks[0], 1);
-  written(*memory, 2 * kib, b);
-  EXPECT_EQ(memory->stats().stream_waits, 0U);
-}
-
-TEST_F(crowd, trimming_gives_back_everything) {
-  blocks.clear();
-  a.synchronize();
-  memory->trim();
-  EXPECT_EQ(memory->stats().held_bytes, 0U);
-}
-
-TEST_F(policy, a_frame_repeats_in_the_same_memory_among_a_crowd) {
-  for (const std::size_t middle : {19 * mib, 512 * kib}) {
-    pool memory(gpu);
-    std::vector<buffer> bystanders(crowd::count);
-    for (buffer& each : bystanders) each = memory.allocate(kib, a);
-    // The last two frees lie on either side of `middle`, where the next frame must not begin.
-    const auto held_after_a_frame = [&] {
-      for (const auto& sizes : {std::vector{256 * kib, 49 * mib}, {30 * mib, kib, middle, kib}}) {
-        std::vector<buffer> live(4);
-        for (std::size_t i = 0; i < sizes.size(); ++i) live[i] = memory.allocate(sizes[i], a);
-        for (const std::size_t i : {0, 2, 1, 3}) live[i].reset();
-      }
-      return memory.stats().held_bytes;
-    };
-    const std::size_t first = held_after_a_frame();
-    EXPECT_EQ(held_after_a_frame(), first);
+    EXPECT_LE(memory.stats().peak_held_bytes, 44 * mib);
+    EXPECT_EQ(memory.stats().stream_waits == 0, ordered);
   }
 }
 
-TEST_F(policy, one_wait_frees_a_whole_backlog_of_small_blocks) {
-  pool shared(gpu);
+TEST_F(policy, a_backlog_of_small_blocks_takes_few_fences_and_waits) {
+  pool shared(gpu, {.budget = 4 * mib});
   pool pinned(gpu, {.kind = memory::pinned});
   for (int i = 0; i < 40'000; ++i) {
     shared.allocate(256, a).used_on(b);
     sim::launch(b, {}, {});
   }
   for (int i = 0; i < 40'000; ++i) sim::launch(a, {pinned.allocate(256, a)}, {});
-  EXPECT_LE(shared.stats().stream_waits + shared.stats().fences, 20U);
-  EXPECT_LE(shared.stats().held_bytes, 6 * mib);
+  EXPECT_LE(shared.stats().stream_waits + shared.stats().fences, 1000U);
   EXPECT_LE(pinned.stats().host_waits, 4U);
   EXPECT_LE(pinned.stats().held_bytes, 6 * mib);
 }

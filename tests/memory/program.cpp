@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "backends/sim/device.hpp"
+#include "memory/pool/pool_state.hpp"
 #include "memory/scratch_steps.hpp"
 #include "support/fixtures.hpp"
 
@@ -32,14 +33,20 @@ class runner {
         gpu_(sim::make_device({.memory_bytes = setup[2] % 2 == 0 ? budget_ * 3 / 2 : 2048 * budget_,
                                .page_bytes = paged_ ? page_ : 0,
                                .seed = setup[3]})) {
+    detail::driver_of(gpu_).ranges_grow = setup[3] % 3 != 0;
     const pool_options options{.budget = budgeted_ ? std::optional(budget_) : std::nullopt,
                                .kind = pinned_ ? memory::pinned : memory::device};
     pools_.emplace_back(gpu_, options);
     if (setup[2] % 3 == 0) pools_.emplace_back(gpu_, options);
+    detail::driver_of(gpu_).on_each_call([this] {
+      for (const pool& each : pools_) locked_in_a_call_ |= detail::access::state(each).is_locked();
+    });
     if (setup[2] % 8 == 0) someone_elses_ = sim::adopt_memory(gpu_, budget_ * 3 / 4);
     for (std::uint32_t i = 0; i <= setup[3] % 7; ++i)
       queues_.push_back(make_queue(setup[1] / 4 + i));
   }
+
+  ~runner() { detail::driver_of(gpu_).on_each_call(nullptr); }
 
   [[nodiscard]] const device& gpu() const { return gpu_; }
 
@@ -68,7 +75,7 @@ class runner {
                "the whole budget is usable");
       }
     }
-    pools_.clear();
+    std::exchange(pools_, {}).clear();
     while (sim::step(gpu_)) {
     }
     expect_no_faults();
@@ -135,7 +142,11 @@ class runner {
     const std::size_t from = choice / 4 % pools_.size();
     const stream& work = queues_[home].work;
     const pool_stats before = pools_[from].stats();
+    const bool has_room = is_below_the_limit(before, size + alignment);
+    const std::size_t waits = unbounded_waits();
     auto data = pools_[from].try_allocate(size, work, alignment);
+    expect(!has_room || (data && unbounded_waits() == waits),
+           "below the limit, the pool adds no order between streams");
     if (!data) return check_refusal(from, size + alignment, before);
 
     const auto address =
@@ -148,11 +159,24 @@ class runner {
     added.value = last_value_;
   }
 
+  [[nodiscard]] bool is_below_the_limit(const pool_stats& now, std::size_t padded_size) const {
+    const std::size_t most_growth = padded_size + 2 * page_;
+    return !injecting && !someone_elses_ &&
+           (!budgeted_ || now.held_bytes + most_growth <= budget_) &&
+           (pinned_ || most_growth <= gpu_.usage().available_bytes);
+  }
+
+  [[nodiscard]] std::size_t unbounded_waits() const {
+    detail::sim_driver& driver = detail::driver_of(gpu_);
+    return driver.calls(detail::sim_call::stream_wait) + driver.calls(detail::sim_call::host_wait);
+  }
+
   void check_refusal(std::size_t from, std::size_t padded_size, const pool_stats& before) const {
     if (injecting || someone_elses_) return;
     const pool_stats after = pools_[from].stats();
-    expect(after.held_bytes == before.held_bytes && after.host_waits == before.host_waits,
-           "a failed allocation leaves the pool as it was");
+    expect(
+        after.held_bytes == before.held_bytes && (pinned_ || after.host_waits == before.host_waits),
+        "a failed allocation leaves the pool as it was");
     if (!paged_ || pinned_ || pools_.size() > 1) return;
     std::set<std::pair<const void*, std::size_t>> pages;
     for (const held& each : live_) {
@@ -198,6 +222,7 @@ class runner {
   }
 
   void expect_no_faults() const {
+    expect(!locked_in_a_call_, "no driver call is made under a pool's lock");
     const auto faults = sim::faults(gpu_);
     if (!faults.empty()) throw std::logic_error(faults.front());
   }
@@ -214,6 +239,7 @@ class runner {
   std::vector<held> live_;
   std::uint8_t last_value_ = 0;
   bool lost_a_fence_ = false;
+  bool locked_in_a_call_ = false;
 };
 
 }  // namespace

@@ -153,7 +153,7 @@ TEST_F(keeping, locked_pages_resist_eviction_but_not_a_trim) {
   data.reset();
   work.synchronize();
   memory.trim();
-  EXPECT_EQ(pages.resident_bytes({0, 32 * kib}), 0U);
+  EXPECT_EQ(memory.stats().held_bytes, 0U);
   EXPECT_EQ(process_bytes("VmLck:"), 0U);
 }
 

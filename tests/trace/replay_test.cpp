@@ -54,14 +54,17 @@ TEST_P(conformance, a_frame_that_repeats_needs_no_driver_call_after_the_first) {
   const buffer weights = memory.allocate(5 * mib + 3, work);
   detail::player calls(frame, memory, {work});
   std::vector<std::size_t> allocations;
+  std::vector<std::size_t> fences;
   for (int i = 0; i < 5; ++i) {
     calls.play();
     calls.free_the_rest();
     work.synchronize();
     allocations.push_back(memory.stats().driver_allocations);
+    fences.push_back(memory.stats().fences);
   }
   EXPECT_THAT(allocations, Each(allocations.front()));
-  EXPECT_EQ(memory.stats().fences, 0U);
+  // On one stream, only memory that goes back to the driver needs a fence.
+  EXPECT_THAT(fences, Each(memory.stats().driver_frees == 0 ? 0 : fences.front()));
 }
 
 }  // namespace

@@ -28,8 +28,10 @@ class cpu_device final : public device_state {
   }
 
   memory_traits traits(memory /*kind*/) override {
-    return {
-        .account = &account(), .page_bytes = host_page_bytes(), .poisoned = sanitizer_is_active()};
+    return {.account = &account(),
+            .page_bytes = host_page_bytes(),
+            .ranges_grow = true,
+            .poisoned = sanitizer_is_active()};
   }
 
   std::shared_ptr<stream_state> make_stream(stream_options options) override {
@@ -38,12 +40,13 @@ class cpu_device final : public device_state {
 
   std::unique_ptr<region> allocate(const segment_request& wanted) override {
     if (wanted.driver_allocated) return host_region::make(shared_from_this(), wanted);
-    auto range = reserve_cpu_range(shared_from_this(), wanted.bytes, wanted.alignment);
+    auto range = reserve_cpu_range(shared_from_this(), wanted.bytes, wanted.alignment, nullptr);
     return range && range->commit(0, wanted.bytes) ? std::move(range) : nullptr;
   }
 
-  std::unique_ptr<region> reserve(memory /*kind*/, std::size_t bytes) override {
-    return reserve_cpu_range(shared_from_this(), bytes, host_page_bytes());
+  std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override {
+    return reserve_cpu_range(shared_from_this(), bytes, host_page_bytes(),
+                             roomy_address(room_bytes));
   }
 };
 

@@ -22,6 +22,14 @@ class cpu_range final : public region {
 
   [[nodiscard]] pager* paging() const override { return pages_.get(); }
 
+  [[nodiscard]] std::size_t reserved_bytes() const override { return pages_->size(); }
+
+  void resize(std::size_t bytes) override {
+    if (poison_ && bytes < high_water_) poison_->unpoison(bytes, high_water_ - bytes);
+    high_water_ = std::min(high_water_, bytes);
+    pages_->resize(bytes);
+  }
+
   bool commit(std::size_t offset, std::size_t bytes) override {
     if (!pages_->commit({offset, offset + bytes})) return false;
     high_water_ = std::max(high_water_, offset + bytes);
@@ -50,8 +58,8 @@ class cpu_range final : public region {
 }  // namespace
 
 std::unique_ptr<region> reserve_cpu_range(std::shared_ptr<device_state> device, std::size_t bytes,
-                                          std::size_t alignment) {
-  auto pages = anonymous_pages::reserve(bytes, alignment);
+                                          std::size_t alignment, void* hint) {
+  auto pages = anonymous_pages::reserve(bytes, alignment, hint);
   return pages ? std::make_unique<cpu_range>(std::move(device), std::move(pages)) : nullptr;
 }
 

@@ -9,6 +9,6 @@ namespace weir::detail {
 
 /// Addresses without memory, which start at a multiple of `alignment`. Null if there are none.
 std::unique_ptr<region> reserve_cpu_range(std::shared_ptr<device_state> device, std::size_t bytes,
-                                          std::size_t alignment);
+                                          std::size_t alignment, void* hint);
 
 }  // namespace weir::detail

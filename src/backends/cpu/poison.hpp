@@ -6,6 +6,8 @@
 #include <memory>
 #include <mutex>
 
+#include "core/locks.hpp"
+
 namespace weir::detail {
 
 /// Whether the program runs under AddressSanitizer, whether or not weir was compiled with it.
@@ -33,7 +35,7 @@ class poison_map : public std::enable_shared_from_this<poison_map> {
   void apply(std::size_t offset, std::size_t end, std::uint64_t ticket);
 
   std::byte* start_;
-  std::mutex mutex_;
+  brief_lock mutex_;
   std::map<std::size_t, deferred> deferred_;  // by offset, and disjoint
   std::uint64_t tickets_ = 0;
 };

@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <string>
-#include <system_error>
 
 #include "core/nested_error.hpp"
 
@@ -18,6 +17,7 @@ std::byte* address(const location& place) {
 cpu_stream::cpu_stream(std::shared_ptr<device_state> device, stream_options options,
                        cpu::executor submit)
     : stream_state(std::move(device), {options.eager_fences, submit != nullptr}),
+      queue_(std::make_shared<work_queue>(submit == nullptr)),
       submit_(std::move(submit)) {
   if (!submit_) busy_ = &queue_->busy();
 }
@@ -26,11 +26,6 @@ void cpu_stream::launch(std::unique_ptr<task> work) {
   if (submit_) {
     const std::lock_guard lock(submit_mutex_);
     return submit_locked(std::move(work));
-  }
-  try {
-    std::call_once(thread_started_, [&] { std::thread(&work_queue::serve, queue_).detach(); });
-  } catch (const std::system_error&) {
-    throw_nested_error("cannot start a thread for a cpu stream");
   }
   queue_->push(std::move(work));
 }
@@ -61,10 +56,10 @@ void cpu_stream::relocate(const location& to, const location& from) {
   upload(to, address(from));
 }
 
-bool cpu_stream::keep(const std::shared_ptr<void>& object) {
+bool cpu_stream::retain_until_done(const std::shared_ptr<void>& object) {
   // The program's own jobs are not in our queue. Eager and closed streams have just fenced them.
   if (submit_ && !eager() && !closed()) launch(nullptr);
-  queue_->keep(object);
+  queue_->retain_until_done(object);
   return true;
 }
 

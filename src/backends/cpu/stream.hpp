@@ -33,7 +33,7 @@ class cpu_stream final : public stream_state {
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
   void relocate(const location& to, const location& from) override;
-  bool keep(const std::shared_ptr<void>& object) override;
+  bool retain_until_done(const std::shared_ptr<void>& object) override;
   void report_failure() override;
 
  private:
@@ -45,10 +45,9 @@ class cpu_stream final : public stream_state {
 
   void submit_locked(std::unique_ptr<task> work);
 
-  std::shared_ptr<work_queue> queue_ = std::make_shared<work_queue>();
+  std::shared_ptr<work_queue> queue_;
   cpu::executor submit_;
-  std::mutex submit_mutex_;  // keeps the executor's order the same as the queue's
-  std::once_flag thread_started_;
+  long_lock submit_mutex_;  // keeps the executor's order the same as the queue's
 };
 
 }  // namespace weir::detail

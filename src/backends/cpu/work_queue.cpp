@@ -1,12 +1,18 @@
 #include "backends/cpu/work_queue.hpp"
 
+#include <system_error>
+
 #include <weir/error.hpp>
+
+#include "core/nested_error.hpp"
 
 namespace weir::detail {
 
 void work_queue::push(std::unique_ptr<task> work) {
   {
     const std::lock_guard lock(mutex_);
+    refuse_if_lost();
+    if (own_thread_ && !thread_started_) start_thread();
     jobs_.push_back({std::move(work)});
     busy_ = true;
   }
@@ -14,7 +20,7 @@ void work_queue::push(std::unique_ptr<task> work) {
 }
 
 void work_queue::pop_unannounced() {
-  std::unique_lock lock(mutex_);
+  guard lock(mutex_);
   job dropped = std::move(jobs_.back());
   jobs_.pop_back();
   busy_ = !jobs_.empty();
@@ -22,7 +28,7 @@ void work_queue::pop_unannounced() {
 }
 
 void work_queue::run_next() {
-  std::unique_lock lock(mutex_);
+  guard lock(mutex_);
   job& current = jobs_.front();
   std::unique_ptr<task> work = std::move(current.work);
   runner_ = std::this_thread::get_id();
@@ -53,10 +59,17 @@ void work_queue::run_next() {
   if (ends != 0 || jobs_.empty()) progress_.notify_all();
 }
 
+void work_queue::start_thread() try {
+  std::thread(&work_queue::serve, shared_from_this()).detach();
+  thread_started_ = true;
+} catch (const std::system_error&) {
+  throw_nested_error("cannot start a thread for a cpu stream");
+}
+
 void work_queue::serve() {
   for (;;) {
     {
-      std::unique_lock lock(mutex_);
+      guard lock(mutex_);
       arrival_.wait(lock, [&] { return stopping_ || !jobs_.empty(); });
       if (jobs_.empty()) return;
     }
@@ -72,18 +85,20 @@ void work_queue::stop() {
 
 bool work_queue::mark(epoch ending) {
   const std::lock_guard lock(mutex_);
+  refuse_if_lost();
   if (jobs_.empty()) return true;
   jobs_.back().ends = ending;
   return false;
 }
 
-void work_queue::keep(const std::shared_ptr<void>& object) {
+void work_queue::retain_until_done(const std::shared_ptr<void>& object) {
   const std::lock_guard lock(mutex_);
   if (!jobs_.empty()) jobs_.back().kept.push_back(object);
 }
 
 void work_queue::wait_until_passed(epoch marked) {
-  std::unique_lock lock(mutex_);
+  guard lock(mutex_);
+  if (passed_ < marked) refuse_if_lost();
   if (passed_ < marked && runner_ == std::this_thread::get_id()) {
     throw error("a task cannot wait for the cpu stream that it runs on");
   }
@@ -94,6 +109,21 @@ void work_queue::wait_until_passed(epoch marked) {
 std::exception_ptr work_queue::take_failure() {
   const std::lock_guard lock(mutex_);
   return std::exchange(failure_, nullptr);
+}
+
+void work_queue::repair_after_fork() {
+  // The old ones count waiters that are gone, and so cannot even be destroyed.
+  std::construct_at(&arrival_);
+  std::construct_at(&progress_);
+  thread_started_ = false;
+  lost_in_fork_ = !own_thread_ || !jobs_.empty();
+}
+
+void work_queue::refuse_if_lost() const {
+  if (!lost_in_fork_) return;
+  throw error(
+      "this cpu stream had unfinished work or an executor when the process was forked, and only "
+      "the parent runs those; make a new stream in the child");
 }
 
 }  // namespace weir::detail

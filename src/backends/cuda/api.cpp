@@ -1,10 +1,10 @@
 #include "backends/cuda/api.hpp"
 
-#include <dlfcn.h>
-
 #include <string>
 
 #include <weir/error.hpp>
+
+#include "os/library.hpp"
 
 namespace weir::detail {
 namespace {
@@ -34,14 +34,10 @@ void* find(cu::get_proc_address* lookup, const char* name, int version) {
 }
 
 cu::functions load_cuda() {
-  // Never closed: the driver keeps threads of its own.
-  void* const library = dlopen(cuda_library, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): the message is kept for each thread
-    throw error(std::string("no CUDA driver is installed (") + dlerror() + ")");
-  }
-  auto* const lookup =
-      reinterpret_cast<cu::get_proc_address*>(dlsym(library, "cuGetProcAddress_v2"));
+  const shared_library library(cuda_library);
+  if (!library.failure().empty())
+    throw error("no CUDA driver is installed (" + library.failure() + ")");
+  auto* const lookup = reinterpret_cast<cu::get_proc_address*>(library.find("cuGetProcAddress_v2"));
   if (lookup == nullptr) throw error("the CUDA driver is too old; one for CUDA 12 is needed");
 
   cu::functions api;
@@ -59,6 +55,7 @@ cu::functions load_cuda() {
 }  // namespace
 
 const cu::functions& cuda_api() {
+  use_driver(backend_kind::cuda);
   static const cu::functions api = load_cuda();
   return api;
 }

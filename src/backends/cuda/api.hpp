@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/abi.hpp"
+#include "device/backend_kind.hpp"
 #include "os/process_exit.hpp"
 
 namespace weir::detail {
@@ -50,11 +51,11 @@ class beside_captures {
   int other_mode_ = cu::relaxed_capture;
 };
 
-/// For destructors: runs `release` in the context, unless the process is exiting or the context has
+/// For destructors: runs `release` in the context, unless the driver is gone or the context has
 /// failed, which takes all its objects with it.
 template <class Release>
 void cuda_release(cu::context owner, Release release) noexcept {
-  if (process_is_exiting()) return;
+  if (driver_is_gone(backend_kind::cuda)) return;
   try {
     const beside_captures scope(owner);
     release();

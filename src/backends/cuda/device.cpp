@@ -124,12 +124,16 @@ cuda_event cuda_device::take_event() {
 }
 
 memory_traits cuda_device::traits(memory kind) {
-  if (kind == memory::device) return {.account = &account(), .page_bytes = page_bytes_};
-  if (kind != memory::managed) return {.account = host_ledger().get()};
+  if (kind == memory::device) {
+    return {.account = &account(), .page_bytes = page_bytes_, .release_waits_for_device = true};
+  }
+  if (kind != memory::managed) {
+    return {.account = host_ledger().get(), .release_waits_for_device = kind != memory::host};
+  }
   // Without this, the host faults on any managed memory for as long as any kernel runs.
   if (cuda_attribute(gpu_, cu::shares_managed_memory) == 0) refuse_kind(kind);
   // More managed memory than the card has free can hang it.
-  return {.account = &account()};
+  return {.account = &account(), .release_waits_for_device = true};
 }
 
 std::shared_ptr<stream_state> cuda_device::make_stream(stream_options options) {
@@ -141,7 +145,7 @@ std::unique_ptr<region> cuda_device::allocate(const segment_request& wanted) {
   return allocate_cuda_segment(self(), wanted);
 }
 
-std::unique_ptr<region> cuda_device::reserve(memory /*kind*/, std::size_t bytes) {
+std::unique_ptr<region> cuda_device::reserve(std::size_t bytes, std::size_t /*room_bytes*/) {
   return reserve_cuda_range(self(), bytes);
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/cuda/api.hpp"
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 #include "device/backend.hpp"
 
 namespace weir::detail {
@@ -44,7 +44,7 @@ class cuda_device final : public device_state {
   memory_traits traits(memory kind) override;
   std::shared_ptr<stream_state> make_stream(stream_options options) override;
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
-  std::unique_ptr<region> reserve(memory kind, std::size_t bytes) override;
+  std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
 
  private:
   std::shared_ptr<cuda_device> self();
@@ -55,7 +55,7 @@ class cuda_device final : public device_state {
   std::size_t page_bytes_;
   bool integrated_;
 
-  spin_lock events_lock_;
+  brief_lock events_lock_;
   std::size_t events_made_ = 0;
   std::vector<cu::event> spare_events_;
 

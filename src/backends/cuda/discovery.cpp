@@ -18,7 +18,7 @@ std::shared_ptr<CUctx_st> retain_primary(cu::ordinal gpu) {
   cu::context primary = nullptr;
   cuda_check(cuda_api().cuDevicePrimaryCtxRetain(&primary, gpu), "cuDevicePrimaryCtxRetain");
   return {primary, [gpu](cu::context /*primary*/) {
-            if (!process_is_exiting()) cuda_api().cuDevicePrimaryCtxRelease(gpu);
+            if (!driver_is_gone(backend_kind::cuda)) cuda_api().cuDevicePrimaryCtxRelease(gpu);
           }};
 }
 

@@ -44,7 +44,8 @@ class cuda_segment final : public cuda_region {
   driver_allocation whole_;
 };
 
-/// CUDA cannot unmap a part of a mapping, so each page is a mapping of its own.
+/// CUDA cannot unmap a part of a mapping, so each page is a mapping of its own. The range does not
+/// grow: CUDA does not promise that a copy or a library may work across two reservations.
 class cuda_range final : public cuda_region {
  public:
   cuda_range(std::shared_ptr<cuda_device> device, cu::address start, std::size_t bytes)
@@ -59,8 +60,11 @@ class cuda_range final : public cuda_region {
     });
   }
 
+  [[nodiscard]] std::size_t reserved_bytes() const override { return bytes_; }
+
   bool commit(std::size_t offset, std::size_t bytes) override {
     const beside_captures scope(owner().context());
+    const std::lock_guard lock(lock_);
     try {
       if (map(offset, bytes)) return true;
     } catch (...) {
@@ -73,6 +77,7 @@ class cuda_range final : public cuda_region {
 
   void decommit(std::size_t offset, std::size_t bytes) override {
     const beside_captures scope(owner().context());
+    const std::lock_guard lock(lock_);
     unmap(offset, bytes);
   }
 
@@ -110,6 +115,7 @@ class cuda_range final : public cuda_region {
 
   std::size_t bytes_;
   std::size_t page_;
+  long_lock lock_;
   std::set<std::size_t> mapped_;  // offsets
 };
 

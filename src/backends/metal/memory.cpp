@@ -53,7 +53,7 @@ void metal_pager::keep(extent part) {
 // NOLINTNEXTLINE(bugprone-exception-escape): only loading Metal can throw, and it is loaded
 void metal_pager::let_go(extent /*part*/) noexcept {
   const objc::ref set = std::exchange(set_, nullptr);
-  if (!set || process_is_exiting()) return;
+  if (!set || driver_is_gone(backend_kind::metal)) return;
   const objc::autorelease_pool scope;
   mtl::end_residency(set.get());
   mtl::remove_allocation(set.get(), buffer_);

@@ -21,6 +21,7 @@ class metal_pager final : public host_pager {
   [[nodiscard]] bool renew_set() const;
 
   [[nodiscard]] bool divisible() const override { return false; }
+  void drop_inherited(extent /*part*/) noexcept override {}  // Metal may share its pages
   void make_resident(extent part) override;
   void keep(extent part) override;
   // NOLINTNEXTLINE(bugprone-exception-escape)

@@ -4,6 +4,7 @@
 
 #include <weir/error.hpp>
 
+#include "device/backend_kind.hpp"
 #include "os/process_exit.hpp"
 
 namespace weir::detail {
@@ -78,7 +79,7 @@ objc::ref metal_queue::enqueue(const encoder& encode) {
   const objc::block_for_one_call handler(
       [self = shared_from_this(), own, token = tokens_->take()](void* done) mutable {
         token.reset();
-        if (!process_is_exiting()) self->complete(own, done);
+        if (!driver_is_gone(backend_kind::metal)) self->complete(own, done);
       });
   mtl::add_completed_handler(commands.get(), &handler);
   {

@@ -1,10 +1,10 @@
 #include "backends/metal/runtime.hpp"
 
-#include <dlfcn.h>
-
 #include <weir/error.hpp>
 
 #include "backends/metal/abi.hpp"
+#include "device/backend_kind.hpp"
+#include "os/library.hpp"
 #include "os/process_exit.hpp"
 
 namespace weir::detail::objc {
@@ -12,7 +12,8 @@ namespace {
 
 struct runtime {
   runtime() {
-    if (library == nullptr) throw error("this system has no Metal, which is a part of macOS");
+    if (!library.failure().empty())
+      throw error("this system has no Metal, which is a part of macOS");
     find(copy_all_devices, "MTLCopyAllDevices");
     find(class_named, "objc_getClass");
     find(class_of, "object_getClass");
@@ -24,14 +25,13 @@ struct runtime {
     watch_for_exit();
   }
 
-  /// `dlsym` also looks in the libraries that Metal needs.
   template <class Pointer>
   void find(Pointer& found, const char* name) {
-    found = reinterpret_cast<Pointer>(dlsym(library, name));
+    found = reinterpret_cast<Pointer>(library.find(name));
     if (found == nullptr) throw error(std::string("this system's Metal lacks ") + name);
   }
 
-  void* library = dlopen("/System/Library/Frameworks/Metal.framework/Metal", RTLD_NOW);
+  shared_library library{"/System/Library/Frameworks/Metal.framework/Metal"};
   id (*copy_all_devices)() = nullptr;
   id (*class_named)(const char*) = nullptr;
   id (*class_of)(id) = nullptr;
@@ -43,6 +43,7 @@ struct runtime {
 };
 
 const runtime& the_runtime() {
+  use_driver(backend_kind::metal);
   static const runtime only;
   return only;
 }
@@ -52,7 +53,7 @@ const runtime& the_runtime() {
 ref own(id object) {
   if (object == nullptr) return nullptr;
   return {object, [](id owned) {
-            if (process_is_exiting()) return;
+            if (driver_is_gone(backend_kind::metal)) return;
             const autorelease_pool scope;
             mtl::release(owned);
           }};

@@ -1,25 +1,23 @@
 #include "backends/opencl/api.hpp"
 
-#include <dlfcn.h>
-
 #include <weir/error.hpp>
+
+#include "os/library.hpp"
 
 namespace weir::detail {
 namespace {
 
 constexpr const char* opencl_library = "libOpenCL.so.1";
 
-void* find(void* library, const char* name) {
-  if (void* const symbol = dlsym(library, name)) return symbol;
+void* find(const shared_library& library, const char* name) {
+  if (void* const symbol = library.find(name)) return symbol;
   throw error(std::string(opencl_library) + " has no " + name + "; OpenCL 1.2 is needed");
 }
 
 opencl_api load_opencl() {
-  // Never closed: drivers keep threads of their own.
-  void* const library = dlopen(opencl_library, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): the message is kept for each thread
-    throw error(std::string("no OpenCL library is installed (") + dlerror() + ")");
+  const shared_library library(opencl_library);
+  if (!library.failure().empty()) {
+    throw error("no OpenCL library is installed (" + library.failure() + ")");
   }
   opencl_api api;
 #define WEIR_FIND(name) api.name = reinterpret_cast<decltype(api.name)>(find(library, #name));
@@ -59,6 +57,7 @@ std::string name_of(cl_int status) {
 }  // namespace
 
 opencl_api& cl() {
+  use_driver(backend_kind::opencl);
   static opencl_api api = load_opencl();
   return api;
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <type_traits>
 
+#include "device/backend_kind.hpp"
 #include "os/process_exit.hpp"
 
 // clang-format off
@@ -80,7 +81,8 @@ using cl_ref = std::shared_ptr<std::remove_pointer_t<Handle>>;
 template <class Handle>
 cl_ref<Handle> cl_own(Handle handle, cl_int(CL_API_CALL* release)(Handle)) {
   return {handle, [release](Handle owned) {
-            if (process_is_exiting()) return keep_until_exit({std::shared_ptr<void>(), owned});
+            if (driver_is_gone(backend_kind::opencl))
+              return keep_until_exit({std::shared_ptr<void>(), owned});
             release(owned);
           }};
 }

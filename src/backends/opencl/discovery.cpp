@@ -18,7 +18,7 @@ bool is_gpu(cl_device_id id) {
 
 /// Over all platforms, GPUs first. Some drivers are not ready for two first calls at once.
 std::vector<cl_device_id> find_devices() {
-  static std::mutex mutex;
+  static long_lock mutex;
   const std::lock_guard lock(mutex);
   cl_uint count = 0;
   if (cl().clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) {

@@ -19,7 +19,7 @@ class opencl_mapping final : public region {
         mapped_(mapped) {}
 
   ~opencl_mapping() override {
-    if (process_is_exiting()) return;
+    if (driver_is_gone(backend_kind::opencl)) return;
     cl().clEnqueueUnmapMemObject(queue_.get(), storage_.buffer.get(), mapped_, 0, nullptr, nullptr);
     cl().clFlush(queue_.get());
   }

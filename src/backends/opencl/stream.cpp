@@ -108,7 +108,7 @@ bool opencl_stream::is_passed(const cl_ref<cl_event>& fence) {
 
 // A pool may hold the queue for long, and with it the flush that its release implies.
 void opencl_stream::on_close() noexcept {
-  if (!process_is_exiting()) cl().clFlush(queue_.get());
+  cl().clFlush(queue_.get());
 }
 
 void opencl_stream::host_waits_for(const cl_ref<cl_event>& fence) {

@@ -26,7 +26,9 @@ memory_traits sim_device::traits(memory kind) {
   if (kind == spill_memory) return {.account = &spill_ledger_};
   if (kind == memory::managed) return {.account = &account()};
   if (kind != memory::device) return {.account = host_ledger().get()};
-  return {.account = &account(), .page_bytes = driver.options().page_bytes};
+  return {.account = &account(),
+          .page_bytes = driver.options().page_bytes,
+          .ranges_grow = driver.ranges_grow};
 }
 
 std::shared_ptr<stream_state> sim_device::make_stream(stream_options options) {
@@ -47,7 +49,7 @@ std::unique_ptr<region> sim_device::allocate(const segment_request& wanted) {
   return std::make_unique<sim_region>(shared_from_this(), driver, std::move(storage), bytes);
 }
 
-std::unique_ptr<region> sim_device::reserve(memory /*kind*/, std::size_t bytes) {
+std::unique_ptr<region> sim_device::reserve(std::size_t bytes, std::size_t /*room_bytes*/) {
   if (!driver.reserve()) return nullptr;
   return std::make_unique<sim_region>(shared_from_this(), driver, std::make_shared<sim_storage>(),
                                       bytes);

@@ -17,7 +17,7 @@ class sim_device final : public device_state {
   memory_traits traits(memory kind) override;
   std::shared_ptr<stream_state> make_stream(stream_options options) override;
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
-  std::unique_ptr<region> reserve(memory kind, std::size_t bytes) override;
+  std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
 
   sim_driver driver;
 

@@ -23,6 +23,7 @@ void sim_driver::count(sim_call kind) {
     std::fputs("sim: a driver call came after the driver had shut down\n", stderr);
     std::abort();
   }
+  if (on_each_call_) on_each_call_();
   ++calls_.at(static_cast<std::size_t>(kind));
 }
 
@@ -124,9 +125,9 @@ bool sim_driver::is_passed(const sim_fence& fence) {
   return true;
 }
 
-void sim_driver::host_waits_for(const sim_fence& fence) {
+void sim_driver::host_waits_for(const sim_fence& fence, sim_call kind) {
   const std::lock_guard lock(mutex_);
-  must_pass(sim_call::host_wait);
+  must_pass(kind);
   run_through(*fence.queue, tick_of(fence));
   host_clock_.join(fence.clock);
 }

@@ -15,6 +15,7 @@
 #include <weir/sim.hpp>
 
 #include "backends/sim/history.hpp"
+#include "core/locks.hpp"
 
 namespace weir::detail {
 
@@ -49,6 +50,7 @@ enum class sim_call {
   fence,
   query,
   stream_wait,
+  bounded_host_wait,
   host_wait
 };
 
@@ -72,7 +74,7 @@ class sim_driver {
   sim_fence enqueue_fence(sim::queue_handle handle, sim_queue& queue);
   bool is_passed(const sim_fence& fence);
   /// Runs what the fence depends on, and nothing else.
-  void host_waits_for(const sim_fence& fence);
+  void host_waits_for(const sim_fence& fence, sim_call kind = sim_call::host_wait);
   bool step();
 
   /// False if the call is made to fail.
@@ -96,8 +98,12 @@ class sim_driver {
   [[nodiscard]] bool failure_is_pending();
   [[nodiscard]] std::size_t calls(sim_call kind);
   [[nodiscard]] std::size_t all_calls();
+  /// Has `check` called in each driver call. Set it before other threads use the device.
+  void on_each_call(std::function<void()> check) { on_each_call_ = std::move(check); }
   /// From now on any call ends the process, as it may with a real driver.
   void shut_down();
+  /// Off, it reserves addresses as CUDA does. Set it before making a pool.
+  bool ranges_grow = true;
 
  private:
   void count(sim_call kind);
@@ -110,7 +116,7 @@ class sim_driver {
   sim_moment host_step();
 
   sim::options options_;
-  std::mutex mutex_;
+  fork_safe<std::mutex> mutex_;
   std::mt19937_64 random_;
   sim_clock host_clock_;
   std::vector<std::shared_ptr<sim_queue>> by_handle_;
@@ -121,6 +127,7 @@ class sim_driver {
   std::array<std::size_t, static_cast<std::size_t>(sim_call::host_wait) + 1> calls_{};
   std::vector<std::string> faults_;
   bool shut_down_ = false;
+  std::function<void()> on_each_call_;
 };
 
 }  // namespace weir::detail

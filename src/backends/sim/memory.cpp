@@ -36,6 +36,10 @@ extent sim_region::whole_pages(std::size_t offset, std::size_t bytes) const {
   return {offset, offset + bytes};
 }
 
+void sim_region::resize(std::size_t bytes) {
+  if (driver_.ranges_grow && (bytes < bytes_ || driver_.reserve())) bytes_ = bytes;
+}
+
 bool sim_region::commit(std::size_t offset, std::size_t bytes) {
   return driver_.map(storage_->history, whole_pages(offset, bytes), true);
 }

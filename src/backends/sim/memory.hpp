@@ -26,6 +26,8 @@ class sim_region final : public region {
   explicit sim_region(const sim_region* viewed);
   ~sim_region() override;
 
+  [[nodiscard]] std::size_t reserved_bytes() const override { return bytes_; }
+  void resize(std::size_t bytes) override;
   bool commit(std::size_t offset, std::size_t bytes) override;
   void decommit(std::size_t offset, std::size_t bytes) override;
   std::unique_ptr<region> make_view() override { return std::make_unique<sim_region>(this); }
@@ -39,7 +41,7 @@ class sim_region final : public region {
 
   sim_driver& driver_;
   std::shared_ptr<sim_storage> storage_;
-  std::size_t bytes_;  // 0 in a view
+  std::atomic<std::size_t> bytes_;  // 0 in a view
   std::atomic<bool> stale_{false};
 };
 

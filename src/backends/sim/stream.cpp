@@ -47,6 +47,15 @@ void sim_stream::relocate(const location& to, const location& from) {
   });
 }
 
+// Simulated work takes no time, and runs only while the host waits.
+void sim_stream::wait_on_host_until(epoch sealed,
+                                    std::chrono::steady_clock::time_point /*deadline*/) {
+  if (const auto found = first_covering(sealed)) {
+    driver_.host_waits_for(found->fence, sim_call::bounded_host_wait);
+  }
+  poll();
+}
+
 sim_fence sim_stream::enqueue_fence() {
   return driver_.enqueue_fence(handle_, *queue_);
 }

@@ -20,6 +20,7 @@ class sim_stream final : public fenced_stream<sim_fence> {
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
   void relocate(const location& to, const location& from) override;
+  void wait_on_host_until(epoch sealed, std::chrono::steady_clock::time_point deadline) override;
 
  private:
   sim_fence enqueue_fence() override;

@@ -11,7 +11,7 @@ class usm_segment final : public usm_region {
       : usm_region(owner, static_cast<std::byte*>(taken) + skipped, kind), taken_(taken) {}
 
   ~usm_segment() override {
-    if (process_is_exiting()) return;
+    if (driver_is_gone(backend_kind::sycl)) return;
     try {
       ::sycl::free(taken_, static_cast<sycl_device&>(device()).context());
     } catch (const ::sycl::exception&) {

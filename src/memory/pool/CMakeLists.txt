@@ -1,13 +1,15 @@
 target_sources(weir_pool PRIVATE
+  back_pressure.cpp
   backing.cpp
-  layout.cpp
-  pool_planned.cpp
-  pool_policy.cpp
-  pool_recording.cpp
-  pool_room.cpp
-  pool_shortage.cpp
+  gap_map.cpp
+  gap_tracker.cpp
+  paged_backing.cpp
   pool_state.cpp
+  reclaim.cpp
   recorder.cpp
   resident_set.cpp
-  reuse_order.cpp
-  reuse_order_fences.cpp)
+  search.cpp
+  segmented_backing.cpp
+  shortage.cpp
+  stream_order.cpp
+  wait_list.cpp)

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,68 +8,143 @@
 
 #include <weir/pool.hpp>
 
-#include "blocks/offset_allocator.hpp"
 #include "blocks/runs.hpp"
 #include "device/backend.hpp"
 #include "memory/pool/growth_rules.hpp"
-#include "memory/pool/recorder.hpp"
+#include "memory/pool/observer.hpp"
 #include "memory/pool/resident_set.hpp"
+#include "memory/pool/size_history.hpp"
+#include "memory/pool/stream_table.hpp"
+#include "memory/pool/transit.hpp"
 
 namespace weir::detail {
 
-/// The driver's memory under a pool, kept within the budget and the device's ledger: the committed
-/// pages of a reserved range where there is virtual memory, and separate segments elsewhere.
-/// It knows nothing of streams, so it gives back only idle blocks. The caller holds the lock.
+/// A request for a block, in the pool's own terms.
+struct request {
+  std::size_t size;  ///< A multiple of the pool's block alignment.
+  std::size_t alignment;
+  stream_id stream;
+  growth_policy growth = growth_policy::generous;
+};
+
+/// What came of asking for more memory.
+struct growth {
+  enum kind {
+    done,            ///< Something has been added, or has changed so that another try may work.
+    no_room,         ///< In the budget or the ledger.
+    asked_for_more,  ///< The driver refused, but might give the bare minimum.
+    refused,
+  };
+
+  kind outcome;
+  /// Where the block can go now, unless another thread has been there first.
+  std::optional<run> place = std::nullopt;
+};
+
+/// The driver's memory under a pool, kept within the budget and the device's ledger. It knows
+/// nothing of streams. One kind commits the pages of reserved ranges; the other, for devices
+/// without virtual memory, allocates separate segments.
 class backing {
  public:
-  backing(offset_allocator& blocks, pool_stats& stats, device_state& device,
-          const pool_options& options);
+  /// The parts of the pool that it works on.
+  struct surroundings {
+    offset_allocator& blocks;
+    pool_stats& stats;
+    observer_list& observers;
+    transit& under_way;
+  };
 
-  [[nodiscard]] const memory_traits& traits() const { return traits_; }
+  /// All that the kinds have in common, worked out from the options.
+  struct setup {
+    surroundings pool;
+    device_state& device;
+    const pool_options& options;
+    memory_traits traits;
+    growth_rules rules;
+    std::size_t keep_free_bytes;  ///< Of the ledger.
+  };
+
+  static std::unique_ptr<backing> make(surroundings pool, device_state& device,
+                                       const pool_options& options);
+  backing(const backing&) = delete;
+  backing& operator=(const backing&) = delete;
+  virtual ~backing() = default;
+
   [[nodiscard]] memory kind() const { return kind_; }
+  [[nodiscard]] const memory_traits& traits() const { return traits_; }
   [[nodiscard]] const growth_rules& rules() const { return rules_; }
-  [[nodiscard]] bool paged() const { return rules_.paged(); }
   [[nodiscard]] const std::optional<std::size_t>& budget() const { return budget_; }
-  [[nodiscard]] std::size_t budget_left() const;
-  /// What this pool may still take from the ledger. It can be negative.
-  [[nodiscard]] std::int64_t ledger_left() const;
-  /// Whether the last growth failed in the driver, and not for want of room.
-  [[nodiscard]] bool refused() const { return refused_; }
-  [[nodiscard]] region* base(segment_id id) const { return held_->regions[id].get(); }
-  /// Nothing if the region is not the pool's any more.
-  [[nodiscard]] std::optional<segment_id> segment_of(const region* base) const;
-  [[nodiscard]] resident_set& residents() const { return *held_->residents; }
-  /// Made up where the back end hides addresses.
-  [[nodiscard]] std::uint64_t recorded_address(segment_id id) const;
+  [[nodiscard]] const std::shared_ptr<resident_set>& residents() const { return held_->residents; }
   /// Owns the regions and their charge in the ledger.
   [[nodiscard]] std::shared_ptr<void> ownership() const { return held_; }
 
+  /// What is held, and what is on its way from or to the driver.
+  [[nodiscard]] std::size_t charged_bytes() const { return held_->charged_bytes; }
+  [[nodiscard]] std::size_t budget_left() const;
+  /// What this pool may still take from the ledger. It can be negative.
+  [[nodiscard]] std::int64_t ledger_left() const;
+  [[nodiscard]] std::size_t room() const;
+
+  // Pages that are free can be joined, so only segments have an opinion on these.
+
+  /// Where to note the size of each block, or null.
+  [[nodiscard]] virtual size_history* history() { return nullptr; }
+  /// Whether a free run is better kept for a larger request, even if the pool must then grow.
+  [[nodiscard]] virtual bool keeps_whole(const run& /*free*/, std::size_t /*size*/) const {
+    return false;
+  }
+  /// Looks at a request that the pool is about to grow for, and may change its policy. Gives how
+  /// much of the memory that it has passed over should go back first.
+  virtual std::size_t review(request& /*want*/) const { return 0; }
+
   /// What must be taken from the driver to put a block at `place`, or else in new memory.
-  [[nodiscard]] std::size_t missing_bytes(const std::optional<run>& place, std::size_t size) const;
-  [[nodiscard]] bool has_room(std::size_t bytes) const { return bytes <= room(); }
+  [[nodiscard]] virtual std::size_t missing_bytes(const std::optional<run>& place,
+                                                  std::size_t size) const = 0;
+  /// Takes that, and as much more as the request's policy says. No other thread may be growing.
+  virtual growth grow(const request& want, const std::optional<run>& place, may_unlock lock) = 0;
 
-  // Each of these three returns false or nothing, with no change, if there is no memory for it.
+  /// The least of a returnable stretch that is worth giving back when `bytes` are wanted.
+  [[nodiscard]] virtual extent portion(extent returnable, std::size_t bytes) const = 0;
+  /// Gives back the memory of a block that is set aside and that no stream uses. If it throws, the
+  /// block is as it was.
+  virtual void return_to_driver(block_id id, may_unlock lock) = 0;
+  /// Gives back the addresses past the last memory.
+  virtual void return_addresses(may_unlock /*lock*/) {}
 
-  /// Reserves more addresses, enough for a block.
-  bool add_range(std::size_t size, std::size_t alignment);
-  /// Commits the pages that `place` lacks, which become idle blocks to be carved.
-  bool commit(const run& place);
-  /// Allocates a segment that starts with room for the block, and gives its idle block.
-  block_id add_segment(std::size_t size, std::size_t alignment, sizing how);
+ protected:
+  explicit backing(const setup& given);
 
-  /// The parts of a free stretch that could go back to the driver, without touching `keep`.
-  [[nodiscard]] std::array<extent, 2> returnable(const run& free,
-                                                 const std::optional<run>& keep) const;
-  /// Gives back about `bytes` of idle memory outside `keep`. Returns how much it gave.
-  std::size_t give_back(std::size_t bytes, const std::optional<run>& keep);
-  /// Frees the segments that `give_back` has set aside. It unlocks meanwhile, since a driver may
-  /// wait for the whole device then.
-  void release_retired(std::unique_lock<spin_lock>& lock);
-  /// Waits, unlocked, if another thread is doing that. Returns whether it waited.
-  bool await_releases(std::unique_lock<spin_lock>& lock);
+  [[nodiscard]] device_state& device() const { return *held_->device; }
 
-  /// Null unless the pool is being recorded.
-  std::unique_ptr<recorder> recording;
+  /// Charges `bytes`, and keeps that if `take()` gets them from the driver, without the lock.
+  template <class Take>
+  growth::kind charge_for(std::size_t bytes, may_unlock lock, Take take) {
+    if (!charge(bytes)) return growth::no_room;
+    bool taken = false;
+    try {
+      taken = lock.without(take);
+    } catch (...) {
+      refund(bytes);
+      throw;
+    }
+    if (!taken) refund(bytes);
+    return taken ? growth::done : growth::refused;
+  }
+  void refund(std::size_t bytes);
+
+  /// Makes `made` a segment of one block, and gives that block. It takes `made` unless it throws.
+  block_id add_region(std::unique_ptr<region>& made, offset_allocator::segment shape,
+                      shelf_id state);
+  /// Forgets a segment. Letting go of the result calls the driver.
+  [[nodiscard]] std::unique_ptr<region> remove_region(segment_id id);
+  // These two tell the statistics and the observers.
+  void note_held(block_id id);
+  void note_released(block_id id);
+
+  offset_allocator& blocks_;
+  pool_stats& stats_;
+  observer_list& observers_;
+  transit& under_way_;
 
  private:
   struct holdings {
@@ -81,41 +154,22 @@ class backing {
     std::shared_ptr<device_state> device;
     ledger& account;
     std::shared_ptr<resident_set> residents;
-    std::size_t bytes = 0;  // retired segments too, until the driver has them back
+    std::size_t charged_bytes = 0;
     std::vector<std::unique_ptr<region>> regions;  // by segment
   };
 
-  /// Pages to commit under one vacant block.
-  struct gap {
-    block_id id;
-    extent pages;
-  };
-
-  [[nodiscard]] std::size_t room() const;
-  [[nodiscard]] extent pages_under(block_id id, const run& place) const;
-  bool commit_gaps(segment_id segment, const std::vector<gap>& gaps);
-  block_id enter(std::unique_ptr<region> memory, offset_allocator::segment shape, shelf_id state);
-  template <class Take>
-  bool charged(std::size_t bytes, Take take);
-  void note_held(segment_id segment, extent part) const;
-  void record(recorder::action what, segment_id segment, extent part) const;
-  void decommit(region& range, extent pages) const;
-  void discharge(std::size_t bytes);
+  [[nodiscard]] bool charge(std::size_t bytes);
+  void tell(pool_event::kind what, block_id id);
 
   std::shared_ptr<holdings> held_;
-  offset_allocator& blocks_;
-  pool_stats& stats_;
   memory kind_;
-  bool driver_allocated_;
   memory_traits traits_;
-  std::optional<std::size_t> budget_;
   growth_rules rules_;
-  std::size_t page_;
-  std::size_t keep_free_;
-  std::vector<std::unique_ptr<region>> retired_;
-  std::size_t retired_bytes_ = 0;
-  std::atomic<unsigned> releasing_{0};  // threads
-  bool refused_ = false;
+  std::optional<std::size_t> budget_;
+  std::size_t keep_free_bytes_;
 };
+
+std::unique_ptr<backing> make_paged_backing(const backing::setup& given);
+std::unique_ptr<backing> make_segmented_backing(const backing::setup& given);
 
 }  // namespace weir::detail

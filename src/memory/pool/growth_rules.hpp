@@ -7,10 +7,11 @@
 
 namespace weir::detail {
 
-/// How large a segment is made for a block.
-enum class sizing {
+/// How much is taken from the driver for a block.
+enum class growth_policy {
   generous,  ///< With room for more blocks like it.
-  movable,   ///< A large block gets its own, so that moving it out frees the memory.
+  roomy,     ///< With room for the block to be a quarter larger.
+  movable,   ///< A large block gets a segment of its own, so that moving it out frees the memory.
   exact,
   initial,  ///< Exact, and open to blocks of any size.
 };
@@ -28,17 +29,28 @@ struct growth_rules {
 
   [[nodiscard]] bool paged() const { return page_bytes != 0; }
 
-  /// Holes cost addresses but, once given back, no memory. So a range is larger than the limit.
+  /// How far a range may come to reach. Holes cost addresses but, once given back, no memory, so
+  /// this is more than the limit.
   [[nodiscard]] std::size_t range_bytes() const { return round_up(4 * limit_bytes, page_bytes); }
 
+  /// What can go back to the driver of a free stretch: its whole pages, or a whole segment.
+  [[nodiscard]] extent returnable(extent free, std::size_t segment_bytes) const {
+    if (paged()) return pages_within(free, page_bytes);
+    return free.size() == segment_bytes ? free : extent{};
+  }
+
   /// A whole number of such blocks, so that equal requests can fill a budget to the last byte.
-  /// Near the limit, as many as still fit in `room`, and one at least.
-  [[nodiscard]] std::size_t segment_bytes(std::size_t size, sizing how, std::size_t room) const {
+  /// As many as fit in `room`, and one at least.
+  [[nodiscard]] std::size_t segment_bytes(std::size_t size, growth_policy how,
+                                          std::size_t room) const {
     const bool small = size <= small_request;
-    if (how != sizing::generous && !(how == sizing::movable && small)) return size;
-    const std::size_t target =
-        std::min({small ? small_segment : medium_segment, room, largest_request});
-    return std::max<std::size_t>(target / size, 1) * size;
+    const std::size_t most = std::min(room, largest_request);
+    if (how == growth_policy::roomy) {
+      return std::max(size, round_down(std::min(size + size / 4, most), block_alignment));
+    }
+    if (how != growth_policy::generous && !(how == growth_policy::movable && small)) return size;
+    const std::size_t usual = small ? small_segment : medium_segment;
+    return std::max<std::size_t>(std::min(usual, most) / size, 1) * size;
   }
 };
 

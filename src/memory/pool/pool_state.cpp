@@ -1,267 +1,407 @@
-// The calls of a pool and its buffers, and their fast paths.
-
 #include "memory/pool/pool_state.hpp"
+
+#include <bit>
+#include <cstring>
 
 #include "core/invariant.hpp"
 #include "device/access.hpp"
+#include "memory/pool/poisoner.hpp"
+#include "memory/pool/reclaim.hpp"
+#include "memory/pool/shortage.hpp"
+#include "os/host_pages.hpp"
 #include "os/process_exit.hpp"
 
 namespace weir {
 namespace detail {
+namespace {
+
+stream_id home_of(const allocation& held) {
+  return static_cast<stream_id>(held.stream());
+}
+
+/// The caller mostly moves the buffer next, 16 bytes at a time. That stalls the processor unless
+/// the bytes were also written so.
+void fill_in(allocation& made, const allocation& value) {
+  using two_words [[gnu::vector_size(16)]] = std::uint64_t;
+  const two_words first{reinterpret_cast<std::uintptr_t>(value.pool),
+                        reinterpret_cast<std::uintptr_t>(value.base)};
+  const two_words second{value.offset, value.size};
+  static_assert(offsetof(allocation, block_and_stream) == 2 * sizeof(two_words));
+  auto* const bytes = reinterpret_cast<std::byte*>(&made);
+  std::memcpy(bytes, &first, sizeof(first));
+  std::memcpy(bytes + sizeof(first), &second, sizeof(second));
+  made.block_and_stream = value.block_and_stream;
+}
+
+}  // namespace
 
 pool_state* pool_state::make(device_state& device, const pool_options& options) {
   if (options.kind != spill_memory) index_of(options.kind);
   const auto state = std::make_shared<pool_state>(device, options);
-  if (!state->take_initial(options.initial_bytes)) {
-    throw state->shortage(options.initial_bytes, nullptr);
-  }
-  state->backing_.traits().account->enrol(state);
+  if (options.initial_bytes != 0) state->take_initial_bytes(options.initial_bytes);
+  state->account().enrol(state);
   state->self_ = state;
   return state.get();
 }
 
 pool_state::pool_state(device_state& device, const pool_options& options)
-    : order_(blocks_, stats_, device,
-             options.kind != memory::device && options.kind != spill_memory),
-      backing_(blocks_, stats_, device, options),
-      block_alignment_(backing_.rules().block_alignment),
-      poisoned_(backing_.traits().poisoned),
-      watched_(poisoned_),
-      device_(device) {
-  open_fast_path();
-  residents().watch(&usual_bytes_);
-}
-
-void pool_state::open_fast_path() {
-  if (usual_bytes_ != 0 || order_.host_writes() || watched_) return;
-  usual_bytes_ = backing_.rules().largest_request;
+    : parts_(device, options, *this) {
+  backing& source = *parts_.source;
+  sizes_ = source.history();
+  block_alignment_ = source.rules().block_alignment;
+  largest_request_ = source.rules().largest_request;
+  const std::lock_guard lock(lock_);
+  if (source.traits().poisoned) parts_.observers.add(poisoner_ = std::make_shared<poisoner>());
+  if (options.keep.bytes != 0) parts_.observers.add(source.residents());
 }
 
 pool_state::~pool_state() {
-  residents().watch(nullptr);
-  if (process_is_exiting()) return;
+  if (device().is_gone()) return;
   try {
-    order_.keep_behind_all(backing_.ownership());
+    parts_.order.retain_behind_all(parts_.source->ownership());
   } catch (const std::exception&) {
     // A stream may use it for ever, as far as anyone can tell.
-    keep_until_exit(backing_.ownership());
+    keep_until_exit(parts_.source->ownership());
   }
 }
 
-inline void pool_state::grant(allocation& granted, block_id id, std::size_t bytes, lane_id lane) {
-  order_.note_taken(lane);
-  live_bytes_ += bytes;
-  recent_peak_bytes_ = std::max(recent_peak_bytes_, live_bytes_);
-  granted = {this, backing_.base(blocks_[id].segment), blocks_[id].offset, bytes,
-             id | std::uint64_t{lane} << 32};
-}
-
-[[gnu::always_inline]] inline bool pool_state::allocate(allocation& granted, std::size_t bytes,
-                                                        stream_state& on, std::size_t alignment) {
-  // Subtracting 1 sends 0 to the other path too.
-  if (bytes - 1 >= usual_bytes_.load(std::memory_order_relaxed) ||
-      alignment - 1 >= block_alignment_ || (alignment & (alignment - 1)) != 0 || on.guarded())
-      [[unlikely]] {
-    return allocate_unusual(granted, bytes, on, alignment);
-  }
-  lock_.lock();
-  if (const lane_id lane = order_.known_lane(on); lane != no_lane) [[likely]] {
-    const auto refuses = [&](block_id hole) { return order_.must_catch_up_for(hole); };
-    const block_id id = blocks_.take_quickly(round_up(bytes, block_alignment_), lane, refuses);
-    if (id != no_block) [[likely]] {
-      grant(granted, id, bytes, lane);
-      lock_.unlock();
-      return true;
+void pool_state::take_initial_bytes(std::size_t bytes) {
+  if (bytes <= largest_request_) {
+    const std::lock_guard lock(lock_);
+    const request want{round_up(bytes, block_alignment_), block_alignment_, no_stream,
+                       growth_policy::initial};
+    if (const block_id id = search(parts_, want, may_unlock(lock_)).find(placement::usual)) {
+      parts_.blocks.make_idle(id);
+      return parts_.gaps->stop();
     }
   }
-  return allocate_locked(granted, bytes, on);
+  throw shortage(bytes, nullptr);
 }
 
-[[gnu::noinline]] bool pool_state::allocate_locked(allocation& granted, std::size_t bytes,
-                                                   stream_state& on) {
-  guard lock(lock_, std::adopt_lock);
+bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
+                          std::size_t alignment, placement how) {
+  std::size_t wider_alignment = 0;  // than every block has
+  if (is_unusual(bytes, on, alignment)) [[unlikely]] {
+    if (!screen(bytes, on, alignment)) return bytes == 0;
+    if (alignment > block_alignment_) wider_alignment = alignment;
+  }
   const std::size_t size = round_up(bytes, block_alignment_);
-  const lane_id lane = order_.lane_of(on);
-  order_.catch_up();
-  block_id id = blocks_.take(size, lane);
-  if (id == no_block) [[unlikely]] {
-    id = find({size, block_alignment_, lane}, lock);
-    if (id == no_block) return false;
-  }
-  grant(granted, id, bytes, lane);
-  return true;
-}
 
-[[gnu::noinline]] bool pool_state::allocate_unusual(allocation& granted, std::size_t bytes,
-                                                    stream_state& on, std::size_t alignment,
-                                                    placing how) {
-  check_alignment(alignment);
-  check_device("the stream", on.device(), device_);
-  if (bytes == 0) return true;
-  if (on.guarded()) on.admit_allocation();
-  if (bytes > backing_.rules().largest_request || alignment > max_bytes) return false;
-
-  guard lock(lock_);
-  open_fast_path();  // first, so that it cannot undo a later trap
-  residents().note_use();
-  const request want{round_up(bytes, block_alignment_), std::max(alignment, block_alignment_),
-                     order_.lane_of(on),
-                     how == placing::usual ? sizing::generous : sizing::movable};
-  const block_id id = place_block(want, how, lock);
+  const std::lock_guard lock(lock_);
+  const stream_id asker = parts_.order.id_of(on, may_unlock(lock_));
+  const bool any_hole_will_do = wider_alignment == 0 && how != placement::planned;
+  block_id id = any_hole_will_do ? parts_.blocks.take(size, asker) : no_block;
+  if (id == no_block) [[unlikely]]
+    id = search_for(size, wider_alignment, asker, how);
   if (id == no_block) return false;
-  grant(granted, id, bytes, want.lane);
-  if (order_.host_writes()) order_.add_use(id, want.lane, no_lane);
-  if (poisoned_) granted.base->unpoison(granted.offset, bytes);
-  if (backing_.recording) record(recorder::action::allocate, granted, want.lane);
+
+  const block& taken = parts_.blocks[id];
+  fill_in(made, {this, parts_.blocks.segments()[taken.segment].memory, taken.offset, bytes,
+                 id | std::uint64_t{asker} << 32});
+  parts_.order.note_allocated(asker);
+  if (sizes_ != nullptr) [[unlikely]]
+    sizes_->note(size);
+  parts_.stats.live_bytes += bytes;
+  if (parts_.stats.live_bytes > parts_.stats.peak_live_bytes) [[unlikely]]
+    parts_.stats.peak_live_bytes = parts_.stats.live_bytes;
+  if (parts_.observers.any()) [[unlikely]]
+    tell_allocated(id, asker, bytes);
   return true;
 }
 
-block_id pool_state::place_block(const request& want, placing how, guard& lock) {
-  order_.reserve_use();
-  if (how != placing::planned) {
-    if (const block_id id = take_ready(want)) return id;
-    // A pool that spills is often full, and then need not look.
-    if (how == placing::movable && live_bytes_ + want.size > limit_bytes()) return no_block;
-    if (const block_id id = find(want, lock); id != no_block || how == placing::usual) return id;
-  }
-  return find_planned(want, lock);
+bool pool_state::is_unusual(std::size_t bytes, const stream_state& on,
+                            std::size_t alignment) const {
+  // Subtracting 1 makes 0 the largest value.
+  return bytes - 1 >= largest_request_ || alignment - 1 >= block_alignment_ ||
+         (alignment & (alignment - 1)) != 0 || on.guarded();
 }
 
-[[gnu::always_inline]] inline void pool_state::finish_free(const allocation& held, lane_id on,
-                                                           epoch covering, guard& lock) noexcept {
-  if (watched_) [[unlikely]] {
-    free_watched(held, on, covering);
-  } else {
-    const bool plain =
-        on == held.lane() && covering == open_epoch && held.size <= largest_late_free;
-    if (!plain || !order_.free_later(held.block(), on)) {
-      order_.free(held.block(), held.lane(), on, covering);
-    }
-  }
-  live_bytes_ -= held.size;
-  if (abandoned_ && live_bytes_ == 0) [[unlikely]] {
-    const auto last = std::move(self_);
-    lock.unlock();
-  }
+/// Throws for a request that is wrong. Returns whether it is worth looking for a block.
+[[gnu::noinline]] bool pool_state::screen(std::size_t bytes, stream_state& on,
+                                          std::size_t alignment) const {
+  check_alignment(alignment);
+  check_device("the stream", on.device(), device());
+  if (bytes == 0) return false;
+  if (on.guarded()) on.admit_allocation();
+  return bytes <= largest_request_ && alignment <= max_bytes;
 }
 
-[[gnu::always_inline]] inline void pool_state::free_at_home(const allocation& held) noexcept {
+[[gnu::noinline]] block_id pool_state::search_for(std::size_t size, std::size_t alignment,
+                                                  stream_id asker, placement how) {
+  const request want{size, std::max(alignment, block_alignment_), asker};
+  // A pool that spills is often full, and then need not look.
+  if (how == placement::movable && parts_.stats.live_bytes + want.size > limit_bytes())
+    return no_block;
+  return search(parts_, want, may_unlock(lock_)).find(how);
+}
+
+void pool_state::free(const allocation& held, stream_state* last_user, epoch covering) noexcept {
   lock_.lock();
-  if (watched_ || abandoned_ || !order_.free_quickly(held.block(), held.lane())) [[unlikely]] {
-    return free_locked(held);
+  const block_id id = held.block();
+  assert(parts_.blocks[id].shelf == shelf::live && parts_.blocks[id].offset == held.offset);
+  const stream_id home = home_of(held);
+  const stream_id on = last_user == nullptr ? home : id_or_wait(*last_user, home);
+  stream_order& order = parts_.order;
+  const bool parks = order.must_end_uses(parts_.blocks[id], on);
+  if (parks || parts_.observers.any()) [[unlikely]]
+    covering = prepare_free(held, on, covering);
+
+  order.note_freed(home);
+  if (parks) [[unlikely]] {
+    order.park(id, home, on, covering);
+  } else if (order.frees_to_idle(on)) {
+    parts_.blocks.make_idle(id, on);
+  } else {
+    parts_.blocks.release(id, on, order.note_shelved(on));
   }
-  live_bytes_ -= held.size;
+  parts_.stats.live_bytes -= held.size;
+  if (parts_.observers.any() || abandoned_) [[unlikely]]
+    return follow_up_and_unlock();
   lock_.unlock();
 }
 
-[[gnu::noinline, gnu::flatten]] void pool_state::free_locked(const allocation& held) noexcept {
-  guard lock(lock_, std::adopt_lock);
-  finish_free(held, held.lane(), open_epoch, lock);
+/// The block that was just freed no longer keeps the pool, which may end here.
+[[gnu::noinline]] void pool_state::follow_up_and_unlock() noexcept {
+  const auto alive = abandoned_ && parts_.stats.live_bytes == 0 ? std::move(self_) : self_;
+  follow_up({pool_event::freed});
+  lock_.unlock();
 }
 
-void pool_state::free_on(const allocation& held, stream_state& other) noexcept {
-  guard lock(lock_);
-  finish_free(held, lane_or_wait(other, held.lane(), lock), open_epoch, lock);
-}
-
-void pool_state::free_behind(const allocation& held, epoch covering) noexcept {
-  guard lock(lock_);
-  finish_free(held, held.lane(), covering, lock);
-}
-
-/// The lane of `other`. If it can have none, the host waits for it and `home` will do.
-lane_id pool_state::lane_or_wait(stream_state& other, lane_id home, guard& lock) noexcept {
-  if (process_is_exiting()) return home;
+/// The id of `other`. If it can have none, the host waits for it and `home` will do.
+[[gnu::noinline]] stream_id pool_state::id_or_wait(stream_state& other, stream_id home) noexcept {
+  if (device().is_gone()) return home;
   try {
-    return order_.lane_of(other);
+    return parts_.order.id_of(other, may_unlock(lock_));
   } catch (const std::exception&) {
-    lock.unlock();
     try {
-      other.wait_on_host(other.seal());
+      may_unlock(lock_).without([&] { other.wait_on_host(other.seal()); });
     } catch (const std::exception&) {
       // The stream has failed, so it runs nothing more.
     }
-    lock.lock();
     return home;
   }
 }
 
-[[gnu::noinline]] void pool_state::free_watched(const allocation& held, lane_id on,
-                                                epoch covering) noexcept {
-  if (backing_.recording) record(recorder::action::free, held, on);
-  order_.free(held.block(), held.lane(), on, covering);
-  if (!poisoned_) return;
+/// Does all that a free needs the lock released for, while the block is still live. Then it tells
+/// the observers.
+[[gnu::noinline]] epoch pool_state::prepare_free(const allocation& held, stream_id on,
+                                                 epoch covering) noexcept {
+  const may_unlock lock(lock_);
+  covering = parts_.order.end_uses(held.block(), on, covering, lock);
   try {
-    order_.keep_behind(held.block(), on, held.base->poison_later(held.offset, held.size));
+    std::shared_ptr<void> token;
+    parts_.observers.each_unlocked(lock, [&](pool_observer& each) {
+      if (auto given = each.before_free(held)) token = std::move(given);
+    });
+    if (token) {
+      parts_.order.retain_until_done(held.block(), on, token, lock);
+      lock.without([&] { token.reset(); });
+    }
   } catch (const std::exception&) {
-    // Poison is only an aid.
+    // An observer is only an aid.
   }
+  parts_.observers.note(event_of(pool_event::freed, held.block(), on, held.size));
+  return covering;
+}
+
+[[gnu::noinline]] void pool_state::tell_allocated(block_id id, stream_id on,
+                                                  std::size_t bytes) noexcept {
+  const pool_event event = event_of(pool_event::allocated, id, on, bytes);
+  parts_.observers.note(event);
+  follow_up(event);
+}
+
+pool_event pool_state::event_of(pool_event::kind what, block_id id, stream_id on,
+                                std::size_t bytes) const {
+  const block& its = parts_.blocks[id];
+  return {what,
+          its.segment,
+          its.bytes(),
+          parts_.blocks.segments()[its.segment].memory,
+          id,
+          bytes,
+          parts_.order.streams()[on].stream.get()};
+}
+
+[[gnu::noinline]] void pool_state::follow_up(const pool_event& event) noexcept {
+  parts_.observers.each_unlocked(may_unlock(lock_),
+                                 [&](pool_observer& each) { each.follow_up(event); });
 }
 
 void pool_state::used_on(const allocation& held, stream_state& other) {
-  const guard lock(lock_);
-  order_.add_use(held.block(), held.lane(), order_.lane_of(other));
+  const std::lock_guard lock(lock_);
+  parts_.order.add_use(held.block(), parts_.order.id_of(other, may_unlock(lock_)));
 }
 
-bool pool_state::take_initial(std::size_t bytes) {
-  if (bytes == 0) return true;
-  if (bytes > backing_.rules().largest_request) return false;
-  const block_id id =
-      grow({round_up(bytes, block_alignment_), block_alignment_, no_lane, sizing::initial},
-           patience::none);
-  if (id != no_block) blocks_.make_idle(id);
-  return id != no_block;
+[[gnu::noinline]] out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on,
+                                                     const std::string& why) {
+  return note_failure(bytes, on, why, true);
+}
+
+void pool_state::note_refusal(std::size_t bytes, stream_state& on) {
+  if (const std::lock_guard lock(lock_); !recorder_) return;
+  note_failure(bytes, &on, "", false);
+}
+
+out_of_memory pool_state::note_failure(std::size_t bytes, stream_state* on, const std::string& why,
+                                       bool write_now) {
+  std::shared_ptr<recorder> recording;  // let go of after the lock
+  const std::lock_guard lock(lock_);
+  const may_unlock unlockable(lock_);
+  const stream_id asker = on != nullptr ? parts_.order.id_of(*on, unlockable) : no_stream;
+  out_of_memory failure = describe_shortage(parts_, bytes, asker, why);
+  if (!recorder_ || on == nullptr) return failure;
+  recording = recorder_;
+  recording->note_failure(failure, *on, parts_.source->room());
+  try {
+    unlockable.without([&] { write_now ? recording->write() : recording->follow_up({}); });
+  } catch (const std::exception&) {
+    // The caller is to hear of the memory. The next `write_recording` tries again.
+  }
+  return failure;
 }
 
 pool_stats pool_state::stats() {
-  const guard lock(lock_);
-  pool_stats now = stats_;
-  now.live_bytes = live_bytes_;
-  now.peak_live_bytes = peak_live_bytes();
-  return now;
+  const std::lock_guard lock(lock_);
+  return parts_.stats;
 }
 
 void pool_state::trim() {
-  if (device_.capturing()) return;
-  guard lock(lock_);
-  order_.forget_closed_streams();
-  order_.collect(no_lane, 0);
-  backing_.give_back(SIZE_MAX, std::nullopt);
-  backing_.release_retired(lock);
+  if (device().capturing() || device().is_gone()) return;
+  const std::lock_guard lock(lock_);
+  const may_unlock unlockable(lock_);
+  parts_.order.pay_for_looking(SIZE_MAX);
+  parts_.order.collect(no_stream, unlockable);
+  parts_.order.forget_closed_streams(unlockable);
+  parts_.order.peel_all();
+  parts_.gaps->stop();
+  reclaimer(parts_, unlockable).return_idle(SIZE_MAX);
+  parts_.source->return_addresses(unlockable);
+  follow_up({pool_event::released});
 }
 
 void pool_state::abandon() noexcept {
   try {
-    if (!process_is_exiting() && stats().live_bytes != 0) trim();
+    if (stats().live_bytes != 0) trim();
   } catch (const std::exception&) {
     // The memory goes back with the last buffer.
   }
   std::shared_ptr<pool_state> last;  // destroyed after the lock is released
-  const guard lock(lock_);
+  const std::lock_guard lock(lock_);
   abandoned_ = true;
-  if (live_bytes_ == 0) last = std::move(self_);
+  if (parts_.stats.live_bytes == 0) last = std::move(self_);
+}
+
+void pool_state::start_recording(const recording_options& options) {
+  const std::lock_guard one_call(recording_calls_);
+  if (recorder_) throw invalid_argument("the pool is being recorded already");
+  const auto made = std::make_shared<recorder>(options, device(), *parts_.source);
+  {
+    const std::lock_guard lock(lock_);
+    made->note_start(parts_.blocks);
+    parts_.observers.add(recorder_ = made);
+  }
+  try {
+    if (options.last_events == 0) made->write();
+  } catch (const error&) {
+    detach_recorder();
+    throw;
+  }
+}
+
+void pool_state::write_recording(bool stop) {
+  const std::lock_guard one_call(recording_calls_);
+  const std::shared_ptr<recorder> recording = recorder_;
+  if (!recording) throw invalid_argument("the pool is not being recorded");
+  if (stop) detach_recorder();
+  recording->write();
+}
+
+void pool_state::detach_recorder() {
+  const std::lock_guard lock(lock_);
+  parts_.observers.remove(*std::exchange(recorder_, nullptr));
+}
+
+gap_map pool_state::survey() {
+  if (device().capturing()) refuse_planning_in_capture(device());
+  const std::lock_guard lock(lock_);
+  return reclaimer(parts_, may_unlock(lock_)).survey(std::nullopt);
+}
+
+std::optional<run> pool_state::place_of(const allocation& held) {
+  const std::lock_guard lock(lock_);
+  const block& its = parts_.blocks[held.block()];
+  const bool is_there = its.shelf == shelf::live && its.offset == held.offset &&
+                        parts_.blocks.segments()[its.segment].memory == held.base;
+  return is_there ? std::optional(whole_block(parts_.blocks, held.block())) : std::nullopt;
+}
+
+std::size_t pool_state::lendable_bytes() {
+  if (device().capturing() || device().is_gone()) return 0;
+  const std::lock_guard lock(lock_);
+  parts_.order.collect(no_stream, may_unlock(lock_));
+  return excess(parts_.source->charged_bytes(), parts_.gaps->current().pinned_bytes());
+}
+
+std::size_t pool_state::lend(std::size_t bytes) {
+  if (device().capturing() || device().is_gone()) return 0;
+  const std::lock_guard lock(lock_);
+  const may_unlock unlockable(lock_);
+  const std::size_t before = parts_.source->charged_bytes();
+  std::size_t given = 0;
+  do {
+    given = reclaimer(parts_, unlockable).return_any(bytes);
+  } while (given == 0 && parts_.under_way.await_any(unlockable));
+  given = std::max(given, excess(before, parts_.source->charged_bytes()));
+  follow_up({pool_event::released});
+  return given;
+}
+
+// The parent will write the free pages again, and the child would then keep the old ones.
+void pool_state::repair_after_fork() noexcept {
+  offset_allocator& blocks = parts_.blocks;
+  if (parts_.under_way.any()) parts_.gaps->stop();
+  parts_.under_way.forget_after_fork();
+  const std::size_t page = host_page_bytes();
+  blocks.for_each([&](block_id id) {
+    if (blocks[id].is_in_transit()) blocks.hand_out(id);  // to a thread that is gone
+    const extent pages = pages_within(blocks[id].bytes(), page);
+    if (!blocks[id].is_free() || pages.size() == 0) return;
+    if (pager* const own = blocks.segments()[blocks[id].segment].memory->paging())
+      own->drop_inherited(pages);
+  });
 }
 
 void pool_state::check() {
-  const guard lock(lock_);
-  order_.catch_up();
-  const std::vector<block_id> all = blocks_.check();
-  order_.check(all);
+  const std::lock_guard lock(lock_);
+  const offset_allocator& blocks = parts_.blocks;
+  blocks.check();
+  parts_.order.check();
   std::size_t held = 0;
   std::size_t live = 0;
-  for (const block_id id : all) {
-    const block& each = blocks_[id];
+  blocks.for_each([&](block_id id) {
+    const block& each = blocks[id];
     require((each.offset | each.size) % block_alignment_ == 0, "blocks suit the device");
-    if (!each.lacks_memory()) held += each.size;
+    require(!each.is_in_transit() || parts_.under_way.any(), "a block in transit has a thread");
+    if (each.has_memory()) held += each.size;
     if (each.shelf == shelf::live) live += each.size;
-  }
-  require(held == stats_.held_bytes, "the held bytes are those under blocks");
-  require(held <= backing_.budget().value_or(SIZE_MAX), "the budget holds");
-  require(live >= live_bytes_ && (live == 0) == (live_bytes_ == 0), "live blocks hold the bytes");
+  });
+  const std::size_t charged = parts_.source->charged_bytes();
+  const std::size_t asked = parts_.stats.live_bytes;
+  require(held == parts_.stats.held_bytes, "the held bytes are those under blocks");
+  require(parts_.under_way.any() ? held <= charged : held == charged, "what is held is charged");
+  require(charged <= parts_.source->budget().value_or(SIZE_MAX), "the budget holds");
+  require(live >= asked && (live == 0) == (asked == 0), "live blocks hold the bytes");
 }
 
+bool pool_state::is_locked() {
+  return !std::unique_lock(lock_, std::try_to_lock).owns_lock();
+}
+
+// The public calls that every program makes are here, so that the two above are inlined in them.
+
 [[gnu::flatten]] void free_allocation(const allocation& held) noexcept {
-  held.pool->free_at_home(held);
+  held.pool->free(held);
 }
 
 }  // namespace detail
@@ -269,10 +409,11 @@ void pool_state::check() {
 using detail::access;
 
 [[gnu::flatten]] buffer pool::allocate(std::size_t bytes, const stream& on, std::size_t alignment) {
+  detail::pool_state& state = *state_;
+  detail::stream_state& asker = access::state(on);
   buffer taken;
-  if (!state_->allocate(taken.held_, bytes, access::state(on), alignment)) [[unlikely]] {
-    throw state_->shortage(bytes, &access::state(on));
-  }
+  if (!state.allocate(taken.held_, bytes, asker, alignment)) [[unlikely]]
+    throw state.shortage(bytes, &asker);
   return taken;
 }
 
@@ -284,8 +425,8 @@ using detail::access;
   return std::nullopt;
 }
 
-void buffer::reset(const stream& last_user) noexcept {
-  if (held_.pool != nullptr) held_.pool->free_on(held_, access::state(last_user));
+[[gnu::flatten]] void buffer::reset(const stream& last_user) noexcept {
+  if (held_.pool != nullptr) held_.pool->free(held_, &access::state(last_user));
   held_ = {};
 }
 

@@ -1,7 +1,5 @@
 #include "memory/pool/recorder.hpp"
 
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -41,7 +39,9 @@ label_scope::~label_scope() {
 }
 
 namespace detail {
+namespace {
 
+/// With `%XX` for what would end a field or a row, or make a spreadsheet see a formula.
 std::string as_plain_field(const std::string& text) {
   std::string plain;
   for (const char c : std::string_view(text).substr(0, longest_label)) {
@@ -57,59 +57,132 @@ std::string as_plain_field(const std::string& text) {
   return plain;
 }
 
-recorder::file recorder::create(const std::string& path) {
-  file made(std::fopen(path.c_str(), "we"), std::fclose);
+std::unique_ptr<output_file> create_recording(const std::string& path) {
+  auto made = output_file::create(path);
   if (!made) refuse_recording(path);
   return made;
 }
 
-recorder::recorder(recording_options options, std::string about)
-    : options_(std::move(options)), about_(std::move(about)), process_(getpid()) {
+/// RMM's readers give the handles 0 to 2 a meaning.
+std::uint64_t handle_in_recordings(const stream_state& stream) {
+  return stream.id() << 4;
+}
+
+}  // namespace
+
+recorder::recorder(recording_options options, const device_state& device, const backing& source)
+    : options_(std::move(options)),
+      about_(std::to_string(source.rules().block_alignment) + " " +
+             std::to_string(source.rules().page_bytes) + " " +
+             std::to_string(source.traits().page_bytes) + " " +
+             as_plain_field(device.info().name + ": " + device.hardware())),
+      paged_(source.rules().paged()) {
   if (options_.file.empty()) throw invalid_argument("a recording needs the name of a file");
   if (options_.last_events == 0) {
-    streamed_ = create(options_.file);
+    streamed_ = create_recording(options_.file);
   } else {
     // It is too late to find out when memory has run out.
-    create(options_.file + ".part");
+    create_recording(options_.file + ".part");
     std::remove((options_.file + ".part").c_str());
   }
 }
 
-void recorder::held_before(std::uint64_t address, std::uint64_t bytes) {
-  held_.add(address, address + bytes, true, false);
+/// Made up where the back end hides addresses.
+std::uint64_t recorder::address_of(const region& memory, segment_id segment) const {
+  if (const std::uint64_t real = memory.address(); real != 0) return real;
+  return std::uint64_t{segment + 1} << (paged_ ? 54 : 44);
 }
 
-void recorder::live_before(std::uint64_t address, std::uint64_t bytes) {
-  older_[address] = {.address = address, .bytes = bytes};
+void recorder::note_start(const offset_allocator& blocks) {
+  blocks.for_each([&](block_id id) {
+    const block& each = blocks[id];
+    const offset_allocator::segment& home = blocks.segments()[each.segment];
+    const std::uint64_t address = address_of(*home.memory, each.segment) + each.offset;
+    if (each.shelf == shelf::live) older_[address] = {.address = address, .bytes = each.size};
+    if (paged_ && each.has_memory()) held_.add(address, address + each.size, true, false);
+    if (!paged_ && each.offset == 0) held_.add(address, address + home.size, true, false);
+  });
 }
 
-void recorder::begin() {
-  if (!streamed_) return;
-  print_start(streamed_.get());
-  older_.clear();
-  write();
-}
-
-void recorder::note(action what, std::uint64_t address, std::uint64_t bytes, std::uint64_t stream,
-                    const std::string& figures) noexcept {
-  if (getpid() != process_) return;
+bool recorder::note(const pool_event& event) noexcept {
+  if (is_inherited()) return false;
+  if (event.what == pool_event::reshaped) return true;
   try {
-    const bool asks = what == action::allocate || what == action::failure;
-    row made{what,
-             address,
-             bytes,
-             stream,
-             number_of_this_thread(),
-             std::chrono::system_clock::now(),
-             asks && current_label != nullptr ? as_plain_field(*current_label) : "",
-             figures};
-    if (streamed_) return print(streamed_.get(), made);
-    last_.push_back(std::move(made));
-    events_kept_ += what < action::hold ? 1 : 0;
-    while (events_kept_ > options_.last_events) drop_oldest();
+    const std::uint64_t address = address_of(*event.memory, event.segment) + event.bytes.begin;
+    if (event.stream == nullptr) {
+      enqueue({event.what == pool_event::held ? action::hold : action::release, address,
+               event.bytes.size()});
+    } else {
+      enqueue({event.what == pool_event::allocated ? action::allocate : action::free, address,
+               event.asked_bytes, handle_in_recordings(*event.stream)});
+    }
   } catch (const std::exception&) {
     lost_events_ = true;
   }
+  return true;
+}
+
+void recorder::note_failure(const out_of_memory& failure, const stream_state& on,
+                            std::size_t room_bytes) noexcept try {
+  if (is_inherited()) return;
+  enqueue({.what = action::failure,
+           .bytes = std::min<std::size_t>(failure.requested_bytes, max_bytes),
+           .stream = handle_in_recordings(on),
+           .figures = std::to_string(failure.largest_free_bytes) + " " +
+                      std::to_string(failure.pending_bytes) + " " + std::to_string(room_bytes)});
+} catch (const std::exception&) {
+  lost_events_ = true;
+}
+
+void recorder::enqueue(row made) {
+  made.thread = number_of_this_thread();
+  made.time = std::chrono::system_clock::now();
+  const bool asks = made.what == action::allocate || made.what == action::failure;
+  if (asks && current_label != nullptr) made.label = as_plain_field(*current_label);
+  const std::lock_guard lock(queue_lock_);
+  queue_.push_back(std::move(made));
+}
+
+std::size_t recorder::queued_rows() {
+  const std::lock_guard lock(queue_lock_);
+  return queue_.size();
+}
+
+// A thread that finds another one writing leaves its rows to that one, which looks again when it
+// is done. Only if the file falls far behind does it wait.
+void recorder::follow_up(const pool_event& /*event*/) noexcept {
+  constexpr std::size_t most_queued = 1 << 16;
+  if (is_inherited()) return;
+  for (std::size_t rows = queued_rows(); rows != 0; rows = queued_rows()) {
+    std::unique_lock lock(file_lock_, std::try_to_lock);
+    if (!lock && rows < most_queued) return;
+    if (!lock) lock.lock();
+    take_in_queue();
+  }
+}
+
+void recorder::take_in_queue() noexcept {
+  if (streamed_ && !std::exchange(start_is_printed_, true)) {
+    print_start(streamed_->get());
+    older_.clear();
+  }
+  {
+    const std::lock_guard lock(queue_lock_);
+    in_hand_.swap(queue_);
+  }
+  try {
+    for (row& each : in_hand_) take_in(std::move(each));
+  } catch (const std::exception&) {
+    lost_events_ = true;
+  }
+  in_hand_.clear();
+}
+
+void recorder::take_in(row next) {
+  if (streamed_) return print(streamed_->get(), next);
+  last_.push_back(std::move(next));
+  events_kept_ += last_.back().what < action::hold ? 1 : 0;
+  while (events_kept_ > options_.last_events) drop_oldest();
 }
 
 void recorder::drop_oldest() {
@@ -118,7 +191,7 @@ void recorder::drop_oldest() {
     --events_kept_;
     ++events_dropped_;
   }
-  if (gone.what == action::hold) held_before(gone.address, gone.bytes);
+  if (gone.what == action::hold) held_.add(gone.address, gone.address + gone.bytes, true, false);
   if (gone.what == action::release) held_.remove(gone.address, gone.address + gone.bytes);
   if (gone.what == action::free) older_.erase(gone.address);
   if (gone.what == action::allocate) std::swap(older_[gone.address], gone);
@@ -126,20 +199,23 @@ void recorder::drop_oldest() {
 }
 
 void recorder::write() {
-  if (getpid() != process_) return;
-  const auto flush = [&](std::FILE* to) {
-    if (std::fflush(to) != 0 || std::ferror(to) != 0) refuse_recording(options_.file);
-  };
-  if (streamed_) {
-    flush(streamed_.get());
-  } else {
-    const std::string draft = options_.file + ".part";
-    const file to = create(draft);
-    print_start(to.get());
-    for (const row& each : last_) print(to.get(), each);
-    flush(to.get());
-    if (std::rename(draft.c_str(), options_.file.c_str()) != 0) refuse_recording(options_.file);
+  if (is_inherited()) return;
+  {
+    const std::lock_guard lock(file_lock_);
+    take_in_queue();
+    if (streamed_) {
+      if (!streamed_->flush()) refuse_recording(options_.file);
+    } else {
+      const std::string draft = options_.file + ".part";
+      const auto to = create_recording(draft);
+      print_start(to->get());
+      for (const row& each : last_) print(to->get(), each);
+      if (!to->flush() || std::rename(draft.c_str(), options_.file.c_str()) != 0) {
+        refuse_recording(options_.file);
+      }
+    }
   }
+  follow_up({});
   if (lost_events_) throw error("the host had no memory for some events of " + options_.file);
 }
 

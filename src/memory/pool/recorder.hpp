@@ -8,33 +8,40 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
+#include <weir/error.hpp>
 #include <weir/recording.hpp>
 
 #include "core/address_ranges.hpp"
+#include "memory/pool/backing.hpp"
+#include "memory/pool/observer.hpp"
+#include "os/output_file.hpp"
 
 namespace weir::detail {
 
-/// The caller holds the pool's lock. A failure is kept for `write` to throw.
-class recorder {
+/// Under the pool's lock it only queues rows. Whichever thread gets there first writes them after
+/// it has released that lock. A failure is kept for `write` to throw. In the child of a fork it
+/// does nothing.
+class recorder final : public pool_observer {
  public:
-  enum class action : std::uint8_t { allocate, free, failure, hold, release };
+  /// Throws `weir::error` if the file cannot be made.
+  recorder(recording_options options, const device_state& device, const backing& source);
 
-  /// `about` is the text of the first note. Throws `weir::error` if the file cannot be made.
-  recorder(recording_options options, std::string about);
+  // These three need the pool's lock.
+  /// Takes down what the pool has before the first event.
+  void note_start(const offset_allocator& blocks);
+  bool note(const pool_event& event) noexcept override;
+  void note_failure(const out_of_memory& failure, const stream_state& on,
+                    std::size_t room_bytes) noexcept;
 
-  // What the pool had before. Call `begin` after the last of them.
-  void held_before(std::uint64_t address, std::uint64_t bytes);
-  void live_before(std::uint64_t address, std::uint64_t bytes);
-  void begin();
-
-  /// `figures` is the note that explains a failure.
-  void note(action what, std::uint64_t address, std::uint64_t bytes, std::uint64_t stream = 0,
-            const std::string& figures = {}) noexcept;
+  void follow_up(const pool_event& event) noexcept override;
   /// Brings the file up to date.
   void write();
 
  private:
+  enum class action : std::uint8_t { allocate, free, failure, hold, release };
+
   struct row {
     action what = action::allocate;
     std::uint64_t address = 0;
@@ -43,29 +50,38 @@ class recorder {
     unsigned thread = 0;
     std::chrono::system_clock::time_point time{};
     std::string label{};
-    std::string figures{};
+    std::string figures{};  ///< The note that explains a failure.
   };
-  using file = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-  static file create(const std::string& path);
+  [[nodiscard]] bool is_inherited() const { return made_in_ != process_generation(); }
+  [[nodiscard]] std::uint64_t address_of(const region& memory, segment_id segment) const;
+  void enqueue(row made);
+  std::size_t queued_rows();
+  void take_in_queue() noexcept;
+  void take_in(row next);
   void drop_oldest();
   void print_start(std::FILE* to) const;
   static void print(std::FILE* to, const row& each);
 
   recording_options options_;
   std::string about_;
-  int process_;  // a child of a fork leaves its parent's file alone
-  file streamed_{nullptr, nullptr};
+  bool paged_;
+  std::uint32_t made_in_ = process_generation();
+  std::atomic<bool> lost_events_{false};
+
+  std::vector<row> queue_;
+  brief_lock queue_lock_;
+
+  long_lock file_lock_;  // for all that follows
+  std::unique_ptr<output_file> streamed_;
+  bool start_is_printed_ = false;
+  std::vector<row> in_hand_;
   std::deque<row> last_;
   std::size_t events_kept_ = 0;
   std::size_t events_dropped_ = 0;
-  bool lost_events_ = false;
   // As they were before the first row.
   address_ranges<bool> held_;
   std::map<std::uint64_t, row> older_;
 };
-
-/// With `%XX` for what would end a field or a row, or make a spreadsheet see a formula.
-std::string as_plain_field(const std::string& text);
 
 }  // namespace weir::detail

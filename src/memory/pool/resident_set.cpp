@@ -74,11 +74,6 @@ void resident_set::close() noexcept {
   held_.clear();
 }
 
-void resident_set::watch(std::atomic<std::size_t>* trap) {
-  const guard lock(mutex_);
-  trap_ = trap;
-}
-
 void resident_set::report_use() {
   const guard lock(mutex_);
   wants_use_ = false;
@@ -90,6 +85,7 @@ void resident_set::report_use() {
 }
 
 event resident_set::prepare() {
+  use_driver(device_.backend());
   const guard lock(mutex_);
   wake();
   wants_use_ = false;
@@ -119,6 +115,16 @@ void resident_set::skip(clock::duration time) {
 void resident_set::wait_on_host(epoch point) {
   guard lock(mutex_);
   changed_.wait(lock, [&] { return has_passed(point); });
+}
+
+void resident_set::repair_after_fork() {
+  std::construct_at(&changed_);  // the old one counts waiters that are gone
+  limits_.bytes = kept_bytes_ = removers_ = 0;
+  for (auto& each : held_) each.second.kept = false;
+  in_hand_.reset();
+  last_use_.reset();
+  prepared_ = asked_;
+  wants_use_ = started_ = woken_ = in_round_ = false;
 }
 
 void resident_set::wake() {
@@ -180,7 +186,6 @@ void resident_set::renew_or_expire() {
     last_use_ = now;
     work_at_expiry_.reset();
   }
-  if (trap_ != nullptr) *trap_ = 0;
   if (!last_use_) return;
 
   using std::chrono::milliseconds;

@@ -15,6 +15,7 @@
 
 #include "device/backend.hpp"
 #include "device/timeline.hpp"
+#include "memory/pool/observer.hpp"
 #include "os/pager.hpp"
 
 namespace weir::detail {
@@ -22,7 +23,9 @@ namespace weir::detail {
 /// The memory that a pool holds, and a thread that makes it resident and keeps it so. The thread
 /// starts when there is first something to do, and never takes the pool's lock. Its points are the
 /// calls of `prepare`.
-class resident_set final : public timeline, public std::enable_shared_from_this<resident_set> {
+class resident_set final : public timeline,
+                           public pool_observer,
+                           public std::enable_shared_from_this<resident_set> {
  public:
   using clock = std::chrono::steady_clock;
   /// Metal forgets a request after some seconds.
@@ -31,6 +34,8 @@ class resident_set final : public timeline, public std::enable_shared_from_this<
   /// `device` must live until `close`.
   resident_set(device_state& device, const keep_limits& limits);
 
+  // Call these three without the pool's lock.
+
   /// The pool is to hold this part. Memory without a pager is only noted.
   void add(const region& base, extent part);
   /// Lets go of the part, which the thread does not touch again.
@@ -38,11 +43,12 @@ class resident_set final : public timeline, public std::enable_shared_from_this<
   /// The same, for everything and for good.
   void close() noexcept;
 
-  /// The thread sets `trap` to 0 when it wants to hear of the next use, and only then need the pool
-  /// call `note_use`. So a busy pool pays for two calls a second. Null disconnects it.
-  void watch(std::atomic<std::size_t>* trap);
+  /// The thread wants to hear of a use twice a second. All the others cost one load.
   void note_use() {
     if (wants_use_) report_use();
+  }
+  void follow_up(const pool_event& event) noexcept override {
+    if (event.what == pool_event::allocated) note_use();
   }
 
   event prepare();
@@ -52,6 +58,9 @@ class resident_set final : public timeline, public std::enable_shared_from_this<
 
   bool has_passed(epoch point) override { return prepared_ >= point; }
   void wait_on_host(epoch point) override;
+
+  /// The child keeps nothing: that would make it copy all the pages that it shares.
+  void repair_after_fork();
 
  private:
   using guard = std::unique_lock<std::mutex>;
@@ -76,17 +85,15 @@ class resident_set final : public timeline, public std::enable_shared_from_this<
   void let_go(stretches::value_type& each) noexcept;
 
   device_state& device_;
-  const keep_limits limits_;
+  keep_limits limits_;
   std::atomic<bool> wants_use_{false};  // making the pool is a use
   std::atomic<epoch> prepared_{0};
 
-  std::mutex mutex_;
   std::condition_variable changed_;
   stretches held_;
   std::optional<std::pair<pager*, extent>> in_hand_;  // what the thread works on, unlocked
   unsigned removers_ = 0;                             // that wait for it
-  std::atomic<std::size_t>* trap_ = nullptr;
-  std::size_t hidden_bytes_ = 0;  // without a pager
+  std::size_t hidden_bytes_ = 0;                      // without a pager
   std::size_t kept_bytes_ = 0;
   std::string refusal_;
   epoch asked_ = 0;
@@ -100,6 +107,8 @@ class resident_set final : public timeline, public std::enable_shared_from_this<
   bool in_round_ = false;
   bool started_ = false;
   bool closed_ = false;
+  fork_safe<std::mutex> mutex_;
+  fork_watch watch_{this, repair_only<resident_set>};
 };
 
 }  // namespace weir::detail

@@ -4,7 +4,6 @@
 
 #include "device/access.hpp"
 #include "memory/pool/pool_state.hpp"
-#include "os/process_exit.hpp"
 
 namespace weir::detail {
 
@@ -28,7 +27,8 @@ void arena_order::note_free() noexcept {
     each.had_ended = !each.stream->takes_work();
     each.freed_in = each.stream->open();
     try {
-      if (each.stream->eager() && !process_is_exiting()) each.stream->seal_through(each.freed_in);
+      if (each.stream->eager() && !each.stream->device().is_gone())
+        each.stream->seal_through(each.freed_in);
     } catch (const std::exception&) {
       // The next allocation tries again.
     }
@@ -48,7 +48,7 @@ void arena_order::order_streams() {
 
 void arena_order::give_back(buffer& block) noexcept {
   const allocation& held = access::allocation_of(block);
-  if (held.pool == nullptr || process_is_exiting()) return;
+  if (held.pool == nullptr || held.pool->device().is_gone()) return;
   try {
     for (const user& each : users_) held.pool->used_on(held, *each.stream);
   } catch (const std::exception&) {

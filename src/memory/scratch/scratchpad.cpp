@@ -121,7 +121,7 @@ void scratchpad::free_after(std::uint64_t serial) noexcept {
   for (; count_ != 0 && chunk_at(count_ - 1).serial > serial; --count_) {
     const detail::allocation held =
         std::exchange(access::allocation_of(chunk_at(count_ - 1).block), {});
-    held.pool->free_behind(held, covering);
+    held.pool->free(held, nullptr, covering);
   }
   for (cursor& each : cursors_) {
     if (each.serial > serial) each = {};

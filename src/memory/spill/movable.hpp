@@ -51,7 +51,7 @@ class movable {
   planned_buffer plan_;
   std::atomic<std::uint64_t> generation_{0};
 
-  mutable std::mutex mutex_;
+  mutable long_lock mutex_;
   buffer block_;
   place where_;
   int locks_ = 0;

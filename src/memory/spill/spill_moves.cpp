@@ -37,19 +37,19 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
   };
 
   const std::vector<candidate> all = candidates(place::device);
-  layout on_device = device_.survey();
-  layout on_host = host().survey();
+  gap_map on_device = device_.survey();
+  gap_map on_host = host().survey();
   std::vector<victim> victims;
   for (auto each = all.rbegin(); !on_device.find(bytes); ++each) {
     if (each == all.rend()) return {};
     const allocation& block = each->block;
-    const auto segment = device_.segment_of(block);
-    if (!segment || !on_device.has_segment(*segment)) continue;
+    const std::optional<run> at = device_.place_of(block);
+    if (!at || !on_device.is_live(at->segment, at->bytes)) continue;
     const auto pinned = on_host.take(block.size);
     if (!pinned) continue;
     if (one_ledger()) on_device.share_ledger(*pinned);
-    victims.push_back({*each, *segment, {block.offset, block.offset + block.size}});
-    on_device.release(*segment, victims.back().bytes);
+    victims.push_back({*each, at->segment, at->bytes});
+    on_device.release(at->segment, at->bytes);
   }
 
   // A late choice may have made earlier ones needless. The better ones are spared first.
@@ -70,7 +70,7 @@ bool spill_state::move_out_for(std::size_t bytes, const stream& on,
                                std::vector<std::uint64_t>& moved) {
   const std::vector<candidate> victims = choose_victims(bytes);
   for (const candidate& each : victims) {
-    auto target = take(host(), each.block.size, on, placing::planned);
+    auto target = take(host(), each.block.size, on, placement::planned);
     if (!target) return false;
     if (!move(each, std::move(*target), on, moved)) break;
   }
@@ -95,10 +95,10 @@ buffer spill_state::allocate_making_room(std::size_t bytes, const stream& on,
   require_device_memory();
   const std::lock_guard lock(one_mover_);
   // Other threads may take the room that was made, or free enough by themselves.
-  std::optional<buffer> block = take(device_, bytes, on, placing::movable);
+  std::optional<buffer> block = take(device_, bytes, on, placement::movable);
   for (bool hope = true; !block && hope;) {
     hope = move_out_for(bytes, on, moved);
-    block = take(device_, bytes, on, placing::movable);
+    block = take(device_, bytes, on, placement::movable);
   }
   if (block) return std::move(*block);
   throw device_.shortage(bytes, &access::state(on),
@@ -112,7 +112,7 @@ void spill_state::bring_back(const stream& on, std::vector<std::uint64_t>& moved
   const std::lock_guard lock(one_mover_);
   device_.device().reconcile();
   for (const candidate& each : candidates(place::host)) {
-    auto target = take(device_, each.block.size, on, placing::planned);
+    auto target = take(device_, each.block.size, on, placement::planned);
     if (target) move(each, std::move(*target), on, moved);
   }
 }

@@ -27,18 +27,20 @@ void spill_state::require_device_memory() const {
 }
 
 pool_state& spill_state::host() {
-  std::call_once(host_made_, [&] {
+  if (host_in_use_ != nullptr) return *host_in_use_;
+  const std::lock_guard lock(making_host_);
+  if (host_in_use_ == nullptr) {
     host_.emplace(access::wrap(device_.device().shared_from_this()), host_options_);
     host_in_use_ = &access::state(*host_);
-  });
+  }
   return *host_in_use_;
 }
 
 std::optional<buffer> spill_state::take(pool_state& from, std::size_t bytes, const stream& on,
-                                        placing how) {
+                                        placement how) {
   buffer taken;
-  if (!from.allocate_unusual(access::allocation_of(taken), bytes, access::state(on),
-                             pool::default_alignment, how)) {
+  if (!from.allocate(access::allocation_of(taken), bytes, access::state(on),
+                     pool::default_alignment, how)) {
     return std::nullopt;
   }
   return taken;
@@ -46,10 +48,11 @@ std::optional<buffer> spill_state::take(pool_state& from, std::size_t bytes, con
 
 spillable_buffer spill_state::allocate(const planned_buffer& plan, const stream& on) {
   require_device_memory();
-  return place_new(plan, on, placing::movable);
+  return place_new(plan, on, placement::movable);
 }
 
-spillable_buffer spill_state::place_new(const planned_buffer& plan, const stream& on, placing how) {
+spillable_buffer spill_state::place_new(const planned_buffer& plan, const stream& on,
+                                        placement how) {
   if (auto block = take(device_, plan.bytes, on, how)) {
     return enrol(std::move(*block), place::device, plan, on);
   }
@@ -79,11 +82,11 @@ spillable_buffer spill_state::enrol(buffer block, place where, const planned_buf
 std::vector<place> spill_state::predict(std::span<const planned_buffer> plans) {
   require_device_memory();
   device_.device().reconcile();
-  layout on_device = device_.survey();
-  layout on_host = host().survey();
+  gap_map on_device = device_.survey();
+  gap_map on_host = host().survey();
 
   std::vector<place> places(plans.size(), place::nowhere);
-  const auto fits = [&](layout& here, layout& other, std::size_t bytes) {
+  const auto fits = [&](gap_map& here, gap_map& other, std::size_t bytes) {
     const auto pinned = here.take(bytes);
     if (pinned && one_ledger()) other.share_ledger(*pinned);
     return pinned.has_value();
@@ -111,7 +114,7 @@ std::vector<spillable_buffer> spill_state::allocate_all(std::span<const planned_
   }
   std::vector<spillable_buffer> buffers(plans.size());
   for (const std::size_t i : order_of_placing(plans)) {
-    buffers[i] = place_new(plans[i], on, placing::planned);
+    buffers[i] = place_new(plans[i], on, placement::planned);
   }
   return buffers;
 }

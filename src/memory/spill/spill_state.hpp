@@ -45,12 +45,12 @@ class spill_state {
   };
 
   static std::optional<buffer> take(pool_state& from, std::size_t bytes, const stream& on,
-                                    placing how);
+                                    placement how);
   void require_device_memory() const;
   pool_state& host();
   /// On `cpu`, both sides are the same memory.
   bool one_ledger() { return &device_.account() == &host().account(); }
-  spillable_buffer place_new(const planned_buffer& plan, const stream& on, placing how);
+  spillable_buffer place_new(const planned_buffer& plan, const stream& on, placement how);
   spillable_buffer enrol(buffer block, place where, const planned_buffer& plan, const stream& on);
   [[nodiscard]] std::string host_situation();
   [[nodiscard]] out_of_memory no_place_for(const planned_buffer& plan, const stream& on);
@@ -64,13 +64,13 @@ class spill_state {
   pool_state& device_;
   pool_options host_options_;
 
-  std::once_flag host_made_;
+  long_lock making_host_;
   std::optional<pool> host_;
   std::atomic<pool_state*> host_in_use_{nullptr};
 
-  std::mutex records_mutex_;
+  brief_lock records_mutex_;
   std::vector<std::weak_ptr<movable>> records_;
-  std::mutex one_mover_;  // so that two calls do not both make the same room
+  long_lock one_mover_;  // so that two calls do not both make the same room
 };
 
 /// Who gets the device first. Moving out goes the other way.

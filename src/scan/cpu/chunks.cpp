@@ -9,8 +9,8 @@
 #include <exception>
 #include <new>
 
+#include "core/locks.hpp"
 #include "core/sizes.hpp"
-#include "core/spin_lock.hpp"
 #include "os/helper_threads.hpp"
 
 namespace weir::detail {

@@ -38,7 +38,7 @@ class scan_task final : public task {
 
  private:
   struct task_stock {
-    spin_lock lock;
+    brief_lock lock;
     std::pmr::unsynchronized_pool_resource memory{std::pmr::new_delete_resource()};
   };
 

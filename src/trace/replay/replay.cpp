@@ -67,7 +67,7 @@ class inspector {
   }
 
   /// Call once the streams are done.
-  std::vector<placement> finish() {
+  std::vector<block_position> finish() {
     if (checker_) checker_->finish();
     return std::move(placements_);
   }
@@ -88,7 +88,7 @@ class inspector {
   double all_bytes_ = 0;
   double filled_bytes_ = 0;
   std::map<std::uint64_t, std::size_t> segments_;
-  std::vector<placement> placements_;
+  std::vector<block_position> placements_;
 };
 
 /// Plays the trace and frees what it leaves. Gives the nanoseconds of the playing.

@@ -23,7 +23,7 @@ struct replay_options {
 };
 
 /// Where one of the trace's operations landed.
-struct placement {
+struct block_position {
   std::size_t segment = 0;  ///< Numbered in order of first use.
   std::size_t offset = 0;
 };
@@ -35,7 +35,7 @@ struct replay_result {
   std::optional<double> first_pass_ns_per_operation;
   /// Further passes through the grown pool.
   std::optional<double> ns_per_operation;
-  std::vector<placement> placements;
+  std::vector<block_position> placements;
 };
 
 /// Throws `weir::error` if the trace does not fit, the device fails or verification does.

@@ -1,4 +1,4 @@
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 
 #include <chrono>
 #include <thread>

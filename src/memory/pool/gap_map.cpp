@@ -1,0 +1,167 @@
+#include "memory/pool/gap_map.hpp"
+
+#include <algorithm>
+#include <cassert>
+#include <utility>
+
+#include <weir/error.hpp>
+
+namespace weir::detail {
+
+std::size_t gap_map::room() const {
+  return at_least_zero(std::min(most_.by_budget, most_.by_ledger) - as_signed(pinned_bytes_));
+}
+
+extent gap_map::unpinned(segment_id segment, extent free) const {
+  return rules_.returnable(free, segment_bytes_[segment]);
+}
+
+/// The segment's last gap that begins at or before the offset, or null.
+const gap_map::gap* gap_map::last_from(segment_id segment, std::size_t offset) const {
+  const auto after = gaps_.upper_bound({segment, offset});
+  if (after == gaps_.begin() || std::prev(after)->second.segment != segment) return nullptr;
+  return &std::prev(after)->second;
+}
+
+gap_map::gap gap_map::around(segment_id segment, std::size_t offset) const {
+  const gap* const found = last_from(segment, offset);
+  if (found == nullptr || offset >= found->bytes.end)
+    throw error("broken invariant: free bytes lie in a gap");
+  return *found;
+}
+
+/// Calls `change(set, entry)` for each entry that the gap has.
+template <class Change>
+void gap_map::index(const gap& each, Change change) {
+  const auto enter = [&](std::set<sized>& set, extent part) {
+    if (part.size() != 0) change(set, sized{part.size(), each.segment, part.begin});
+  };
+  const extent loose = unpinned(each.segment, each.bytes);
+  enter(unswept_, loose);
+  if (rules_.paged() || loose.size() == 0) enter(by_size_, each.bytes);
+  if (!rules_.paged()) return;
+  if (loose.size() == 0) return enter(costless_, each.bytes);
+  enter(costless_, {each.bytes.begin, loose.begin});
+  enter(costless_, {loose.end, each.bytes.end});
+}
+
+void gap_map::add_gap(const gap& added) {
+  if (added.bytes.size() == 0) return;
+  gaps_.emplace(position{added.segment, added.bytes.begin}, added);
+  index(added, [](std::set<sized>& set, const sized& entry) { set.insert(entry); });
+  pinned_bytes_ -= unpinned(added.segment, added.bytes).size();
+}
+
+void gap_map::remove_gap(const gap& gone) {
+  gaps_.erase({gone.segment, gone.bytes.begin});
+  index(gone, [](std::set<sized>& set, const sized& entry) { set.erase(entry); });
+  pinned_bytes_ += unpinned(gone.segment, gone.bytes).size();
+}
+
+void gap_map::add_segment(segment_id id, std::size_t bytes) {
+  if (id >= segment_bytes_.size()) segment_bytes_.resize(id + 1);
+  pinned_bytes_ += segment_bytes_[id] = bytes;
+}
+
+void gap_map::remove_segment(segment_id id) {
+  remove_gap(around(id, 0));
+  pinned_bytes_ -= std::exchange(segment_bytes_[id], 0);
+}
+
+/// What a block there would pin.
+std::size_t gap_map::cost(const gap& within, extent bytes) const {
+  const auto loose = [&](extent free) { return unpinned(within.segment, free).size(); };
+  return loose(within.bytes) - loose({within.bytes.begin, bytes.begin}) -
+         loose({bytes.end, within.bytes.end});
+}
+
+bool gap_map::allows(segment_id segment, extent bytes) const {
+  const gap* const within = last_from(segment, bytes.begin);
+  return within != nullptr && bytes.end <= within->bytes.end && cost(*within, bytes) <= room();
+}
+
+/// The pages at both ends of a gap are pinned anyway.
+gap_map::spot gap_map::cheaper_end(const gap& within, std::size_t size) const {
+  const auto [begin, end] = within.bytes;
+  const std::size_t at_front = cost(within, {begin, begin + size});
+  const std::size_t at_back = cost(within, {end - size, end});
+  const std::size_t offset = at_back < at_front ? end - size : begin;
+  return {{within.segment, {offset, offset + size}, within.before}, std::min(at_front, at_back)};
+}
+
+std::optional<gap_map::spot> gap_map::find(std::size_t bytes) const {
+  if (bytes > rules_.largest_request) return std::nullopt;
+  const std::size_t size = round_up(bytes, rules_.block_alignment);
+  for (const std::set<sized>* candidates : {&by_size_, &costless_}) {
+    const auto smallest = candidates->lower_bound({size, 0, 0});
+    if (smallest == candidates->end()) continue;
+    const spot found = cheaper_end(around(std::get<1>(*smallest), std::get<2>(*smallest)), size);
+    if (found.pinned_bytes <= room()) return found;
+  }
+  const std::size_t pinned = rules_.paged()
+                                 ? round_up(size, rules_.page_bytes)
+                                 : rules_.segment_bytes(size, growth_policy::movable, room());
+  if (pinned > room()) return std::nullopt;
+  return spot{{static_cast<segment_id>(segment_bytes_.size()), {0, size}},
+              pinned,
+              rules_.paged() ? rules_.range_bytes() : pinned};
+}
+
+std::optional<std::size_t> gap_map::take(std::size_t bytes) {
+  if (bytes == 0) return 0;
+  const std::optional<spot> found = find(bytes);
+  if (!found) return std::nullopt;
+  if (found->fresh_bytes != 0) {
+    add_segment(found->place.segment, found->fresh_bytes);
+    add_gap({found->place.segment, {0, found->fresh_bytes}});
+  }
+  occupy(found->place.segment, found->place.bytes);
+  return found->pinned_bytes;
+}
+
+std::optional<gap_map::gap> gap_map::empty_segment_of(std::size_t bytes) const {
+  const auto found = unswept_.lower_bound({bytes, 0, 0});
+  if (rules_.paged() || found == unswept_.end() || std::get<0>(*found) != bytes)
+    return std::nullopt;
+  return around(std::get<1>(*found), 0);
+}
+
+void gap_map::occupy(segment_id segment, extent bytes, block_id id) {
+  const gap free = around(segment, bytes.begin);
+  assert(bytes.end <= free.bytes.end);
+  remove_gap(free);
+  add_gap({segment, {free.bytes.begin, bytes.begin}, free.before});
+  add_gap({segment, {bytes.end, free.bytes.end}, id});
+}
+
+void gap_map::release(segment_id segment, extent bytes, block_id before) {
+  gap merged{segment, bytes, before};
+  if (const auto next = gaps_.find({segment, bytes.end}); next != gaps_.end()) {
+    merged.bytes.end = next->second.bytes.end;
+    remove_gap(gap(next->second));
+  }
+  if (const gap* const last = last_from(segment, bytes.begin);
+      last != nullptr && last->bytes.end == bytes.begin) {
+    merged = {segment, {last->bytes.begin, merged.bytes.end}, last->before};
+    remove_gap(gap(*last));
+  }
+  add_gap(merged);
+}
+
+bool gap_map::is_live(segment_id segment, extent bytes) const {
+  if (!has_segment(segment) || bytes.end > segment_bytes_[segment]) return false;
+  const gap* const last = last_from(segment, bytes.end - 1);
+  return last == nullptr || last->bytes.end <= bytes.begin;
+}
+
+void gap_map::set_swept(segment_id segment, std::size_t offset, bool swept) {
+  const extent loose = unpinned(segment, around(segment, offset).bytes);
+  const sized entry{loose.size(), segment, loose.begin};
+  if (swept || loose.size() == 0) {
+    unswept_.erase(entry);
+  } else {
+    unswept_.insert(entry);
+  }
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "memory/pool/pool_parts.hpp"
+
+namespace weir::detail {
+
+/// How a block is placed.
+enum class placement {
+  usual,
+  movable,  ///< As usual, but in a segment of its own if it is large.
+  planned,  ///< Where `gap_map` puts it, whatever that costs in waits and driver calls.
+};
+
+/// Finds a block for a request that the stream's own blocks and the idle ones did not serve.
+/// One is made for each such request.
+class search {
+ public:
+  search(pool_parts& pool, const request& want, may_unlock lock)
+      : pool_(pool),
+        blocks_(pool.blocks),
+        order_(pool.order),
+        source_(*pool.source),
+        want_(want),
+        lock_(lock) {}
+
+  /// Gives a live block, or `no_block` if there is no memory. In that case it has neither waited
+  /// nor given anything back, unless the driver refused or another thread was in the way.
+  block_id find(placement how);
+
+ private:
+  /// What came of one step. If it is false, the next step follows.
+  struct attempt {
+    block_id block;
+    bool start_again;  ///< Something has changed.
+
+    explicit operator bool() const { return block != no_block || start_again; }
+  };
+  static constexpr attempt again{no_block, true};
+  static constexpr attempt found(block_id id) { return {id, false}; }
+
+  attempt try_each_step();
+  attempt take_ready();
+  attempt take_block_behind_programs_waits();
+  attempt take_finished();
+  attempt take_run_without_a_wait();
+  attempt wait_for_backlog();
+  attempt grow_below_the_limit();
+  attempt take_behind_waits();
+  attempt make_room();
+  attempt place_as_planned();
+
+  attempt make_room_for(const std::optional<run>& place);
+  attempt use(const std::optional<run>& place, wait_policy policy);
+  attempt claim(const run& place);
+
+  void add_seeds(shelf_id on, std::vector<block_id>& seeds) const;
+  std::vector<block_id> free_seeds();
+  [[nodiscard]] std::vector<block_id> vacant_seeds() const;
+  std::optional<run> best_of_all_places();
+  [[nodiscard]] std::optional<run> best_place(std::vector<block_id> seeds, wait_policy policy,
+                                              bool may_grow) const;
+
+  pool_parts& pool_;
+  offset_allocator& blocks_;
+  stream_order& order_;
+  backing& source_;
+  request want_;
+  may_unlock lock_;
+
+  bool reconciled_ = false;
+  bool reviewed_ = false;
+  bool waited_for_backlog_ = false;
+  std::size_t refused_bytes_ = SIZE_MAX;  // the least that the driver has refused in this round
+};
+
+[[noreturn]] void refuse_planning_in_capture(const device_state& device);
+
+}  // namespace weir::detail

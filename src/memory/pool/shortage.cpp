@@ -1,0 +1,80 @@
+#include "memory/pool/shortage.hpp"
+
+namespace weir::detail {
+namespace {
+
+std::string unless_zero(const char* label, std::size_t bytes) {
+  return bytes == 0 ? "" : std::string(", ") + label + " " + format_bytes(bytes);
+}
+
+/// In a crowded pool, it looks only around each shelf's largest blocks.
+std::size_t largest_free_bytes(const pool_parts& pool) {
+  constexpr std::size_t most_seeds = 64;
+  std::vector<block_id> seeds;
+  pool.blocks.list_largest(shelf::idle, most_seeds, seeds);
+  pool.order.streams().for_each([&](stream_id id) {
+    pool.blocks.list_largest(id, most_seeds, seeds);
+    pool.blocks.list_largest(shelf::parked_by(id), most_seeds, seeds);
+  });
+  std::size_t largest = 0;
+  for_each_run(
+      pool.blocks, std::move(seeds), [&](block_id id) { return pool.blocks[id].is_free(); },
+      [&](const run& free) { largest = std::max(largest, free.bytes.size()); });
+  return largest;
+}
+
+std::string advice(const pool_parts& pool, std::size_t bytes) {
+  const backing& source = *pool.source;
+  const std::size_t free = pool.stats.held_bytes - pool.stats.live_bytes;
+  const std::size_t available = at_least_zero(source.ledger_left());
+  const std::size_t largest = source.traits().largest_allocation;
+  const std::size_t siblings =
+      excess(source.traits().account->usage().pool_bytes, pool.stats.held_bytes);
+  const auto& budget = source.budget();
+  const char* const usual = "free some buffers, or use a device with more memory";
+
+  if (budget && bytes > excess(*budget, pool.stats.live_bytes)) {
+    return "raise the budget, free some buffers, or let some spill to the host";
+  }
+  if (bytes > largest) return "this device allows " + format_bytes(largest) + " in one block";
+  if (pool.device.capturing()) return "no room can be made while a stream is being captured";
+  if (siblings != 0 && bytes > free + available) {
+    return "other pools hold " + format_bytes(siblings) + "; " + usual;
+  }
+  if (bytes > free + std::min(source.budget_left(), available)) return usual;
+  return pool.driver_refused
+             ? "the driver has less memory than it reports; is it shared?"
+             : "what is left lies between live blocks or is less than a page; allow more";
+}
+
+}  // namespace
+
+out_of_memory describe_shortage(const pool_parts& pool, std::size_t bytes, stream_id asker,
+                                const std::string& why) {
+  const backing& source = *pool.source;
+  const std::size_t largest = largest_free_bytes(pool);
+  const std::size_t pending = pool.order.pending_bytes(asker);
+  const memory_usage whole = source.traits().account->usage();
+  const auto& budget = source.budget();
+
+  out_of_memory failure(
+      "out of memory on " + pool.device.info().name + " (" + format_bytes(whole.capacity_bytes) +
+      (budget ? ", budget " + format_bytes(*budget) : "") + "): asked for " + format_bytes(bytes) +
+      "\n  live " + format_bytes(pool.stats.live_bytes) + ", held " +
+      format_bytes(pool.stats.held_bytes) + ", free " +
+      format_bytes(pool.stats.held_bytes - pool.stats.live_bytes) + " (largest block " +
+      format_bytes(largest) + ", pending on other streams " + format_bytes(pending) + ")" +
+      unless_zero("kernel stacks", whole.kernel_stack_bytes) +
+      unless_zero("headroom", whole.headroom_bytes) +
+      unless_zero("outside weir", whole.other_bytes) + "\n  " +
+      (why.empty() ? advice(pool, bytes) : why));
+  failure.requested_bytes = bytes;
+  failure.live_bytes = pool.stats.live_bytes;
+  failure.held_bytes = pool.stats.held_bytes;
+  failure.largest_free_bytes = largest;
+  failure.pending_bytes = pending;
+  failure.budget_bytes = budget;
+  return failure;
+}
+
+}  // namespace weir::detail

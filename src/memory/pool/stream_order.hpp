@@ -1,0 +1,160 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+
+#include <weir/pool.hpp>
+
+#include "blocks/runs.hpp"
+#include "memory/pool/stream_table.hpp"
+#include "memory/pool/use_lists.hpp"
+#include "memory/pool/wait_list.hpp"
+
+namespace weir::detail {
+
+/// Stands for whichever epoch is open at the time of a free.
+inline constexpr epoch open_epoch = 0;
+
+/// When a freed block may be used again.
+enum class reuse_rule {
+  in_stream_order,  ///< By work that comes after the free.
+  once_finished,    ///< Only when that work is done, because the host may write the block at once.
+};
+
+/// What a request would put up with to get a free block.
+enum class wait_policy {
+  none,  ///< The block's users are done, or the program has put the request behind them.
+  any,   ///< Any wait that can be made. Only a pool at its limit may.
+};
+
+/// Knows when each free block may be used again, and by which stream.
+///
+/// A block that one stream has freed lies on that stream's shelf, with the epoch that was open. One
+/// that other streams use too, or that is reused `once_finished`, is parked until they are done.
+class stream_order {
+ public:
+  stream_order(offset_allocator& blocks, pool_stats& stats, const device_state& device,
+               reuse_rule rule)
+      : blocks_(blocks), rule_(rule), stats_(stats), device_(device) {}
+
+  [[nodiscard]] reuse_rule rule() const { return rule_; }
+  [[nodiscard]] const stream_table& streams() const { return streams_; }
+  [[nodiscard]] wait_list make_wait_list() { return {streams_, stats_}; }
+
+  /// Throws `weir::invalid_argument` for a stream of another device.
+  stream_id id_of(stream_state& stream, may_unlock lock) {
+    const stream_id known = streams_.find(stream);
+    if (known != no_stream) [[likely]]
+      return known;
+    return add_stream(stream, lock);
+  }
+  /// Drops the records of streams that are gone and done.
+  void forget_closed_streams(may_unlock lock);
+
+  // A block's life. None of these allocates, but for `add_use`.
+
+  void note_allocated(stream_id home) { ++streams_[home].references; }
+  /// The live block's free will also wait for `other`.
+  void add_use(block_id id, stream_id other);
+  /// Whether `end_uses` must come before the block is freed on that stream.
+  [[nodiscard]] bool must_end_uses(const block& live, stream_id on) const {
+    return live.is_shared || streams_[on].fences_each_free;
+  }
+  /// Notes how far each of the live block's streams must get, and fences those that need it now.
+  /// Gives the epoch of `on`, which is `covering` or a later one.
+  epoch end_uses(block_id id, stream_id on, epoch covering, may_unlock lock) noexcept;
+  /// Lets those streams keep `object` until their work so far is done.
+  void retain_until_done(block_id id, stream_id on, const std::shared_ptr<void>& object,
+                         may_unlock lock);
+
+  void note_freed(stream_id home) { --streams_[home].references; }
+  /// Frees such a block in the order of `on`, behind the epoch that `end_uses` gave.
+  void park(block_id id, stream_id home, stream_id on, epoch covering) noexcept {
+    streams_[home].frees_went_to = on;
+    park(id, on, covering);
+  }
+  /// Whether the stream's other frees go to the idle shelf, for all to choose from. A lone stream
+  /// would gain nothing by that.
+  [[nodiscard]] bool frees_to_idle(stream_id on) const {
+    return streams_.several() && streams_[on].stream->known_idle();
+  }
+  /// Otherwise: gives the epoch with which a block goes to the stream's shelf.
+  epoch note_shelved(stream_id on) {
+    stream_record& freeing = streams_[on];
+    freeing.has_frees = true;
+    return freeing.last_free = freeing.stream->open();
+  }
+
+  /// Puts a new segment on the asker's shelf, if the pool has no other stream. Its holes then lie
+  /// on the same shelf in the first frame as in later ones, and are chosen in the same order.
+  void assign_if_alone(block_id fresh, stream_id asker);
+
+  // Moving free blocks on.
+
+  /// Fences and polls the streams whose frees the asker cannot have yet, and makes idle what they
+  /// are done with. For `no_stream`, that is all of them.
+  void collect(stream_id asker, may_unlock lock);
+  /// The same without the driver: it goes by what is known to be done.
+  void collect_known(stream_id asker);
+  /// A stream that is partly done has its blocks looked at one by one. To keep the time for that
+  /// in proportion, each block that was looked at in vain must be paid for with a granule asked of
+  /// or taken from the driver, before any is looked at again.
+  void pay_for_looking(std::size_t bytes) {
+    looked_in_vain_ = excess(looked_in_vain_, bytes / granule);
+  }
+
+  /// Makes idle the ends of all the streams' blocks that only merged into them.
+  void peel_all();
+  /// The host has waited briefly for the stream, in vain.
+  void note_stall(stream_id id) {
+    streams_[id].stalled_at = streams_[id].stream->completed();
+    streams_[id].parked_at_stall = streams_[id].parked_bytes;
+  }
+
+  /// Whether the asker may have a block that is free or vacant. `no_stream` is the host.
+  [[nodiscard]] bool admits(block_id id, stream_id asker, wait_policy policy) const;
+  /// Whether a free block may wait for a fence that cannot be made.
+  [[nodiscard]] bool has_stuck_stream() const;
+  /// Adds all that the free blocks of the run wait for.
+  void list_waits(const run& free, wait_list& waits) const;
+  /// Makes one block of a run of free ones, and adds what they waited for.
+  block_id set_aside(const run& free, stream_id asker, wait_list& waits);
+  /// Frees that block again, behind all of the waits.
+  void put_back(block_id id, const wait_list& waits) noexcept;
+
+  /// Free bytes that the asker cannot have without a wait.
+  [[nodiscard]] std::size_t pending_bytes(stream_id asker) const;
+  /// For a pool's end: lets the streams keep `object` until all their frees are done, or waits for
+  /// that. Throws if it cannot know when that is.
+  void retain_behind_all(const std::shared_ptr<void>& object) const;
+
+  /// Throws `weir::error` naming the first broken invariant.
+  void check() const;
+
+ private:
+  /// Calls `visit(stream, epoch)` for each stream that a free block waits for.
+  template <class Visit>
+  void for_each_wait(block_id id, Visit visit) const {
+    if (!blocks_[id].has_owner()) return;
+    visit(blocks_[id].owner(), blocks_[id].freed_in);
+    uses_.for_each(id, [&](use_lists::use each) { visit(each.stream, each.until); });
+  }
+
+  stream_id add_stream(stream_state& stream, may_unlock lock);
+  epoch end_use(stream_id user, epoch covering, may_unlock lock) noexcept;
+  void park(block_id id, stream_id on, epoch covering) noexcept;
+  bool unpark_if_done(block_id id, stream_id asker) noexcept;
+  void collect_shelf(stream_id id, stream_id asker, bool look_at_each);
+  void cut_if_parked(const run& free, std::size_t at);
+
+  offset_allocator& blocks_;
+  stream_table streams_;
+  reuse_rule rule_;
+  pool_stats& stats_;
+  const device_state& device_;
+  use_lists uses_{blocks_, streams_};
+  std::size_t looked_in_vain_ = 0;  // blocks
+};
+
+}  // namespace weir::detail
