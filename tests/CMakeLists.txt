@@ -63,6 +63,7 @@ add_executable(weir_device_tests
   conformance/scan_test.cpp
   conformance/scratch_test.cpp
   conformance/spill_test.cpp
+  conformance/stall_test.cpp
   conformance/streams_test.cpp
   conformance/suite.cpp
   interop/c_test.cpp
@@ -134,8 +135,11 @@ add_executable(weir_tests
   conformance/suite.cpp
   device/fenced_stream_test.cpp
   device/stacks_test.cpp
+  memory/footprint_test.cpp
+  memory/fork_test.cpp
   memory/frame_arena_test.cpp
   memory/kernel_manager_test.cpp
+  memory/lock_test.cpp
   memory/policy_test.cpp
   memory/recording_test.cpp
   memory/residency_test.cpp
