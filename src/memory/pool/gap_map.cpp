@@ -47,8 +47,9 @@ void gap_map::index(const gap& each, Change change) {
 
 void gap_map::add_gap(const gap& added) {
   if (added.bytes.size() == 0) return;
-  gaps_.emplace(position{added.segment, added.bytes.begin}, added);
-  index(added, [](std::set<sized>& set, const sized& entry) { set.insert(entry); });
+  // Maps are drawn in order, and pools grow at their end, so the hints are mostly right.
+  gaps_.emplace_hint(gaps_.end(), position{added.segment, added.bytes.begin}, added);
+  index(added, [](std::set<sized>& set, const sized& entry) { set.insert(set.end(), entry); });
   pinned_bytes_ -= unpinned(added.segment, added.bytes).size();
 }
 

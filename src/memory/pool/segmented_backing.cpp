@@ -8,8 +8,7 @@
 // - Empty segments that a request passes over go back, once the pool holds too much. Only a request
 //   that is new, by its size or by the peak that it sets, does that. So a frame that repeats never
 //   gives back in its second run what it needs in the third.
-// - If such a segment was only just too small, sizes are rising, and the new one gets room for
-// that.
+// - If such a segment was only just too small, sizes are rising. The new one gets room for that.
 
 #include "memory/pool/backing.hpp"
 
@@ -96,11 +95,11 @@ class segmented_backing final : public backing {
     return std::max(stats_.peak_live_bytes, stats_.live_bytes + size - rules().block_alignment);
   }
 
-  /// Room for further blocks never takes the pool past one and a half times its peak.
+  /// Room for further blocks never takes the pool more than a quarter past its peak.
   [[nodiscard]] std::size_t bytes_for(const request& want) const {
     const std::size_t peak = peak_with(want.size);
     const std::size_t thrifty =
-        std::max(excess(peak + peak / 2, stats_.held_bytes), growth_rules::small_segment);
+        std::max(excess(peak + peak / 4, stats_.held_bytes), growth_rules::small_segment);
     return rules().segment_bytes(
         want.size, want.growth,
         want.growth == growth_policy::generous ? std::min(room(), thrifty) : room());
