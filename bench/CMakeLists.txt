@@ -21,6 +21,7 @@ include(../examples/back_ends.cmake)
 add_subdirectory(../examples/image_pipeline image_pipeline)
 
 add_executable(weir_bench
+  crowds.cpp
   explaining.cpp
   footprint.cpp
   keeping.cpp

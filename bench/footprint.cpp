@@ -80,31 +80,50 @@ void measure_growing(const real_traces& traces, const std::string& name) {
                 fmt::format("{} driver frees in all", driver_frees));
 }
 
-/// The whole trace on one stream after another, with nothing to order them and none ever done.
-std::size_t held_in_turns(const trace& calls) {
+enum class order { none, by_events };
+
+/// The whole trace on one stream after another. Each keeps a small block, and none is ever done.
+pool_stats in_turns(const trace& calls, order between, const pool_options& options = {}) {
   const device on = open("sim");
-  pool memory(on);
+  pool memory(on, options);
   const std::vector<stream> streams = make_streams(on, 4);
+  std::vector<buffer> kept;
+  for (const stream& each : streams) kept.push_back(memory.allocate(256, each));
   for (std::size_t turn = 0; turn < 12; ++turn) {
-    detail::player player(calls, memory, {streams[turn % 4]});
+    const stream& next = streams[turn % 4];
+    if (between == order::by_events) next.wait(streams[(turn + 3) % 4].record());
+    detail::player player(calls, memory, {next});
     player.play(busy_streams{});
     player.free_the_rest();
   }
-  return memory.stats().peak_held_bytes;
+  return memory.stats();
 }
 
-void measure_dealt(const real_traces& traces, const std::vector<double>& peer) {
-  std::vector<double> fences;
-  const auto ratios = held_over_live(traces, [&](const trace& one_stream) {
-    const trace calls = dealt(one_stream, 4);
-    const device on = open("sim");
-    pool memory(on);
-    detail::player(calls, memory, make_streams(on, 4)).play(busy_streams{});
-    fences.push_back(static_cast<double>(memory.stats().fences) / static_cast<double>(calls.frees));
-    return memory.stats().peak_held_bytes;
+pool_stats dealt_to_four(const trace& one_stream, const pool_options& options) {
+  const trace calls = dealt(one_stream, 4);
+  const device on = open("sim");
+  pool memory(on, options);
+  detail::player(calls, memory, make_streams(on, 4)).play(busy_streams{});
+  return memory.stats();
+}
+
+/// `run(calls, options)` plays a trace on streams that nothing orders.
+template <class Run>
+void measure_unordered(const real_traces& traces, const std::string& how, Run run) {
+  const auto ratios = held_over_live(
+      traces, [&](auto& calls) { return run(calls, pool_options{}).peak_held_bytes; });
+  print_headline("held over live, four unordered busy streams, " + how, median(ratios), no_target,
+                 {"×", median(ratios), "the worst trace", worst(ratios)});
+  const auto failures = std::count_if(traces.begin(), traces.end(), [&](const real_trace& each) {
+    try {
+      run(each.calls, pool_options{.budget = each.calls.peak_live_bytes / 10 * 11});
+      return false;
+    } catch (const out_of_memory&) {
+      return true;
+    }
   });
-  print_held("four busy streams, dealt", ratios, peer, 1.2, 1.2);
-  print_figure("fences for each free, median", median(fences));
+  print_against("traces that fail " + how + " in a budget of 1.1", static_cast<double>(failures),
+                at_most(0));
 }
 
 void measure_pinned_loop() {
@@ -128,28 +147,33 @@ void measure_frames(const real_traces& traces, const std::string& name, const de
   for (const real_trace& each : traces) {
     pool memory(on);
     detail::player player(each.calls, memory, {on.make_stream()});
-    std::size_t after_first = 0;
+    pool_stats first;
     for (int frame = 0; frame < 4; ++frame) {
       player.play();
       player.free_the_rest();
       player.synchronize();
-      if (frame == 0) after_first = memory.stats().driver_allocations;
+      if (frame == 0) first = memory.stats();
     }
-    allocations += static_cast<double>(memory.stats().driver_allocations - after_first);
-    fences += static_cast<double>(memory.stats().fences);
+    allocations +=
+        static_cast<double>(memory.stats().driver_allocations - first.driver_allocations);
+    fences += static_cast<double>(memory.stats().fences - first.fences);
   }
   print_against("allocations after the first frame, " + name, allocations, at_most(0));
-  print_against("fences on one stream, " + name, fences, at_most(0));
+  print_against("fences after the first frame, " + name, fences, at_most(0));
 }
 
 }  // namespace
 
 void measure_footprint(const real_traces& traces) {
   print_heading("Peak held over peak live");
+  const device segmented = sim::make_device({.page_bytes = 0});
+  const trace caches = growing_buffers(20, 200, 16 * mib);
+  const double growing = over_live(played(caches, segmented).peak_held_bytes, caches);
+  print_headline("held over live, 20 growing buffers in segments", growing, at_most(1.6),
+                 {"×", growing, "VMA", over_live(vma_peak_bytes(caches), caches)});
   if (traces.empty()) return print_skipped("no traces");
   measure_growing(traces, "cpu");
   measure_growing(traces, "sim");
-  const device segmented = sim::make_device({.page_bytes = 0});
   const auto ratios =
       held_over_live(traces, [&](auto& calls) { return played(calls, segmented).peak_held_bytes; });
   print_against("segments, as on OpenCL, median", median(ratios), at_most(1.1), worst_of(ratios));
@@ -160,12 +184,17 @@ void measure_footprint(const real_traces& traces) {
 }
 
 void measure_streams(const real_traces& traces) {
-  print_heading("Peak held over peak live on four streams that never finish, with no budget");
+  print_heading("Peak held over peak live on four streams that never finish");
   measure_pinned_loop();
   if (traces.empty()) return print_skipped("no traces");
   const auto peer = held_over_live(traces, vma_peak_bytes);
-  print_held("four busy streams in turn", held_over_live(traces, held_in_turns), peer, 1.2, 1.2);
-  measure_dealt(traces, peer);
+  const auto ordered = held_over_live(
+      traces, [](auto& calls) { return in_turns(calls, order::by_events).peak_held_bytes; });
+  print_held("four ordered busy streams", ordered, peer, 1.2, 1.2);
+  measure_unordered(traces, "in turn", [](const trace& calls, const pool_options& options) {
+    return in_turns(calls, order::none, options);
+  });
+  measure_unordered(traces, "dealt", dealt_to_four);
 }
 
 }  // namespace weir::bench

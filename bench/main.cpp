@@ -26,6 +26,7 @@ constexpr std::array sections{
     section{"keeping", measure_keeping},
     section{"speed", measure_speed},
     section{"scaling", measure_scaling},
+    section{"crowds", measure_crowds},
     section{"threads", measure_threads},
     section{"footprint", measure_footprint},
     section{"streams", measure_streams},
@@ -40,6 +41,7 @@ constexpr std::array sections{
     section{"scan_cuda",
             [](const real_traces&) { measure_on("cuda", "Inclusive sums", race_on_cuda); }},
     section{"poseidon", measure_poseidon},
+    section{"poseidon_cuda", measure_poseidon_on_cuda},
     section{"sector_memory", measure_sector_memory},
     section{"cuda", measure_cuda}};
 

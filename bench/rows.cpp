@@ -18,15 +18,15 @@ void print_row(std::string_view what, double figure, std::string_view verdict,
 
 void report_row(std::string_view what, double figure, target aim, std::string_view detail,
                 nlohmann::ordered_json row) {
-  const bool met = aim.is_ceiling ? figure <= aim.value : figure >= aim.value;
-  print_row(
-      what, figure,
-      fmt::format("{} {} {}", aim.is_ceiling ? "<=" : ">=", aim.value, met ? "met" : "MISSED"),
-      detail);
-  row.update({{"section", current_heading},
-              {"what", what},
-              {"figure", figure},
-              {aim.is_ceiling ? "at_most" : "at_least", aim.value}});
+  row.update({{"section", current_heading}, {"what", what}, {"figure", figure}});
+  std::string verdict;
+  if (aim.value) {
+    const bool met = aim.is_ceiling ? figure <= *aim.value : figure >= *aim.value;
+    verdict =
+        fmt::format("{} {} {}", aim.is_ceiling ? "<=" : ">=", *aim.value, met ? "met" : "MISSED");
+    row[aim.is_ceiling ? "at_most" : "at_least"] = *aim.value;
+  }
+  print_row(what, figure, verdict, detail);
   fmt::print("{}\n", row.dump());
   std::fflush(stdout);
 }

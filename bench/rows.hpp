@@ -1,15 +1,18 @@
-// What the benchmark reports. People read it on standard error as it comes. Each row with a target
-// also goes to standard output as a line of JSON, for scoreboard.py.
+// What the benchmark reports. People read it on standard error as it comes. Each headline, and each
+// row with a target, also goes to standard output as a line of JSON, for scoreboard.py.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 namespace weir::bench {
 
 struct target {
-  bool is_ceiling;
-  double value;
+  bool is_ceiling = false;
+  std::optional<double> value;
 };
+
+constexpr target no_target;
 
 constexpr target at_most(double value) {
   return {true, value};

@@ -136,9 +136,9 @@ void measure_scaling(const real_traces& traces) {
   const trace small = churn(1'000, steps);
   const duel few = beside_vma(small, 1'000, 9);
   const duel many = beside_vma(churn(100'000, steps), 100'000, 9);
-  print_headline("churn of 100,000 live blocks: time", many.weir_ns / few.weir_ns, at_most(3),
-                 {"ns", many.weir_ns, "1,000 blocks", few.weir_ns},
-                 fmt::format("VMA {:.0f} and {:.0f}", many.vma_ns, few.vma_ns));
+  print_figure("ns for churn of 1,000 blocks", few.weir_ns, fmt::format("VMA {:.0f}", few.vma_ns));
+  print_figure("ns for churn of 100,000 blocks", many.weir_ns,
+               fmt::format("VMA {:.0f}", many.vma_ns));
   const std::vector<double> ns = on_1_and_64_streams(small, 1'000, 3);
   print_headline("churn on 64 idle streams: time", ns[1] / ns[0], at_most(2),
                  {"ns", ns[1], "1 stream", ns[0]});

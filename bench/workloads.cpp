@@ -41,6 +41,17 @@ trace churn(std::size_t live, std::size_t steps) {
   return builder.finish();
 }
 
+trace growing_buffers(std::size_t count, std::size_t steps, std::size_t top) {
+  detail::trace_builder builder(detail::trace_format::rmm_csv);
+  for (std::size_t step = 1; step <= steps; ++step) {
+    for (std::size_t each = 0; each < count; ++each) {
+      builder.allocate(step * count + each, detail::as_signed(top / steps * step));
+      if (step > 1) builder.free((step - 1) * count + each);
+    }
+  }
+  return builder.finish();
+}
+
 trace dealt(trace calls, std::size_t streams) {
   std::vector<std::uint16_t> homes(calls.slots);
   std::size_t next = 0;

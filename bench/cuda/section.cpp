@@ -22,6 +22,7 @@ namespace {
 struct figures {
   double ns = 0;
   double held_over_live = 0;
+  double growth_ms = 0;  ///< The first pass, from empty.
 };
 
 struct named_figures {
@@ -52,9 +53,9 @@ figures measure(const device& gpu, const trace& calls, Make make) {
   const std::unique_ptr<rival> timed = make();
   const std::span all(calls.operations);
   const std::size_t peak = steps_to_the_peak(calls);
-  timed->play(all.first(peak));
+  double growing = seconds_of([&] { timed->play(all.first(peak)); });
   std::size_t least_free = detail::cuda_device_of(gpu).free_bytes();
-  timed->play(all.subspan(peak));
+  growing += seconds_of([&] { timed->play(all.subspan(peak)); });
   timed->free_the_rest();
 
   std::vector<double> passes;
@@ -65,7 +66,8 @@ figures measure(const device& gpu, const trace& calls, Make make) {
   least_free = std::min(least_free, free_bytes());
   return {median(passes) * 1e9 / static_cast<double>(all.size()),
           static_cast<double>(detail::excess(before, least_free)) /
-              static_cast<double>(calls.peak_live_bytes)};
+              static_cast<double>(calls.peak_live_bytes),
+          growing * 1e3};
 }
 
 template <class Figure>
@@ -77,9 +79,27 @@ std::vector<double> each_of(const named_figures& of, Figure figure) {
 
 void print_alone(const named_figures& of) {
   const auto held = each_of(of, [](figures each, std::size_t) { return each.held_over_live; });
+  const auto growth = each_of(of, [](figures each, std::size_t) { return each.growth_ms; });
   print_figure(fmt::format("{}, median ns", of.name),
                median(each_of(of, [](figures each, std::size_t) { return each.ns; })),
-               fmt::format("holds {:.3f} x live, worst {:.3f}", median(held), worst(held)));
+               fmt::format("holds {:.3f} x live, worst {:.3f}; grows in {:.1f} ms", median(held),
+                           worst(held), median(growth)));
+}
+
+/// Beside whichever peer grows fastest on each trace.
+void print_growth(const std::string& what, const named_figures& weir,
+                  const std::vector<named_figures>& peers) {
+  const auto least = each_of(weir, [&](figures, std::size_t i) {
+    double ms = INFINITY;
+    for (const named_figures& peer : peers) ms = std::min(ms, peer.by_trace[i].growth_ms);
+    return ms;
+  });
+  const auto own = each_of(weir, [](figures each, std::size_t) { return each.growth_ms; });
+  const auto ratios =
+      each_of(weir, [&](figures each, std::size_t i) { return each.growth_ms / least[i]; });
+  print_headline(what + ": growth from empty", median(ratios), at_most(1),
+                 {"ms", median(own), "the fastest", median(least)},
+                 fmt::format("worst {:.2f}", worst(ratios)));
 }
 
 /// Beside whichever peer is fastest on each trace.
@@ -110,6 +130,7 @@ void print_beside(const named_figures& weir, const std::vector<named_figures>& p
                  {"× live", of_weir(&figures::held_over_live), "the fastest",
                   of_peers(&figures::held_over_live)},
                  fmt::format("worst {:.3f}", worst(held)));
+  print_growth(what, weir, peers);
 }
 
 void measure_on_streams(const device& gpu, const std::vector<trace>& traces, std::size_t count,
@@ -194,7 +215,12 @@ void measure_cuda(const real_traces& traces) {
   }
   print_remark(fmt::format("on {}, which holds {} of the {} traces three times over",
                            gpu->info().description, fitting.size(), traces.size()));
-  if (!fitting.empty()) measure_allocators(*gpu, fitting);
+  if (fitting.size() < 3) {
+    print_remark("so few that churn and growing buffers join them");
+    fitting.push_back(churn(4'000, 4'000));
+    fitting.push_back(growing_buffers(20, 50, std::min(room / 200, 64 * detail::mib)));
+  }
+  measure_allocators(*gpu, fitting);
   measure_stacks(*gpu);
 }
 

@@ -169,6 +169,9 @@ void measure_throughput(const device& on) {
 void measure_poseidon(const real_traces& /*traces*/) {
   measure_cores();
   measure_on("opencl", "A sector", race_the_baseline);
+}
+
+void measure_poseidon_on_cuda(const real_traces& /*traces*/) {
   measure_on("cuda", "A sector of 512 MiB", measure_throughput);
 }
 
