@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -75,9 +76,9 @@ class gap_map {
   /// it returns true.
   template <class Visit>
   void for_each_unswept(Visit visit) const {
-    for (auto each = unswept_.rbegin(); each != unswept_.rend(); ++each) {
-      if (!visit(around(std::get<1>(*each), std::get<2>(*each)))) return;
-    }
+    (void)std::all_of(unswept_.rbegin(), unswept_.rend(), [&](const sized& each) {
+      return visit(around(std::get<1>(each), std::get<2>(each)));
+    });
   }
   /// Notes whether the gap with that offset in it is known to have no such memory.
   void set_swept(segment_id segment, std::size_t offset, bool swept);

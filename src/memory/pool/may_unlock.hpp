@@ -15,7 +15,7 @@ class may_unlock {
 
   /// Gives what `slow()` does. The lock is held again afterwards, also if that throws.
   template <class Slow>
-  auto without(Slow slow) const {
+  auto without(Slow slow) const {  // NOLINT(modernize-use-nodiscard): it may be void
     lock_->unlock();
     const relock at_the_end{lock_};
     return slow();

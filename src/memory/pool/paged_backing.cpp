@@ -180,9 +180,9 @@ class paged_backing final : public backing {
     }
 
     block_id first = no_block;
-    for (auto each = pieces.rbegin(); each != pieces.rend(); ++each) {
-      note_held(each->id);
-      first = blocks_.make_idle(each->id, want.stream);
+    for (; !pieces.empty(); pieces.pop_back()) {
+      note_held(pieces.back().id);
+      first = blocks_.make_idle(pieces.back().id, want.stream);
     }
     while (blocks_[first].offset > place.bytes.begin) first = blocks_[first].before;
     return {growth::done, run{first, place.segment, place.bytes}};

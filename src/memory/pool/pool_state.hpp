@@ -71,7 +71,8 @@ class alignas(64) pool_state final : public lender {
   [[nodiscard]] bool is_locked();
 
  private:
-  bool is_unusual(std::size_t bytes, const stream_state& on, std::size_t alignment) const;
+  [[nodiscard]] bool is_unusual(std::size_t bytes, const stream_state& on,
+                                std::size_t alignment) const;
   bool screen(std::size_t bytes, stream_state& on, std::size_t alignment) const;
   block_id search_for(std::size_t size, std::size_t alignment, stream_id asker, placement how);
   stream_id id_or_wait(stream_state& other, stream_id home) noexcept;

@@ -191,6 +191,9 @@ bool reclaimer::return_passed_over(std::size_t bytes, stream_id asker) {
   const std::size_t given = return_idle(bytes);
   if (given < bytes && own != 0 && finishes_soon(asker, pool_.order.streams()[asker].last_free))
     return_idle(bytes - given);
+  if (!pool_.order.streams().several()) {
+    for (const block_id kept : blocks_.list(shelf::idle)) pool_.order.assign_if_alone(kept, asker);
+  }
   return true;
 }
 

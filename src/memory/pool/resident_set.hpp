@@ -47,6 +47,7 @@ class resident_set final : public timeline,
   void note_use() {
     if (wants_use_) report_use();
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): it is always held by a shared_ptr
   void follow_up(const pool_event& event) noexcept override {
     if (event.what == pool_event::allocated) note_use();
   }

@@ -123,10 +123,10 @@ bool stream_order::unpark_if_done(block_id id, stream_id asker) noexcept {
   return true;
 }
 
-void stream_order::assign_if_alone(block_id fresh, stream_id asker) {
+void stream_order::assign_if_alone(block_id idle, stream_id asker) {
   if (streams_.several() || asker == no_stream || rule_ != reuse_rule::in_stream_order) return;
   streams_[asker].has_frees = true;
-  blocks_.move_to(fresh, asker, 0);
+  blocks_.move_to(idle, asker, 0);
 }
 
 void stream_order::collect(stream_id asker, may_unlock lock) {

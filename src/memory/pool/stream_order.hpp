@@ -86,9 +86,9 @@ class stream_order {
     return freeing.last_free = freeing.stream->open();
   }
 
-  /// Puts a new segment on the asker's shelf, if the pool has no other stream. Its holes then lie
+  /// Puts an idle block on the asker's shelf, if the pool has no other stream. Its holes then lie
   /// on the same shelf in the first frame as in later ones, and are chosen in the same order.
-  void assign_if_alone(block_id fresh, stream_id asker);
+  void assign_if_alone(block_id idle, stream_id asker);
 
   // Moving free blocks on.
 

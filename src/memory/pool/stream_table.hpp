@@ -87,8 +87,8 @@ class stream_table {
   /// Calls `visit(id)` for each. `visit` must not add one.
   template <class Visit>
   void for_each(Visit visit) const {
-    for (stream_id id = shelf::first_owner; id < records_.size(); id += 2) {
-      if (records_[id].stream) visit(id);
+    for (std::size_t id = shelf::first_owner; id < records_.size(); id += 2) {
+      if (records_[id].stream) visit(static_cast<stream_id>(id));
     }
   }
 
