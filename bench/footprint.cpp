@@ -88,6 +88,7 @@ pool_stats in_turns(const trace& calls, order between, const pool_options& optio
   pool memory(on, options);
   const std::vector<stream> streams = make_streams(on, 4);
   std::vector<buffer> kept;
+  kept.reserve(streams.size());
   for (const stream& each : streams) kept.push_back(memory.allocate(256, each));
   for (std::size_t turn = 0; turn < 12; ++turn) {
     const stream& next = streams[turn % 4];

@@ -1,6 +1,8 @@
 """Trains the example's transformer on weir and on PyTorch's own allocator, in alternation."""
 
+import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -11,7 +13,6 @@ import torch
 from rows import Row
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "adapters" / "with_pytorch.py"
-ROUNDS = 5
 
 
 def train(allocator: str, device: str) -> dict[str, Any]:
@@ -20,10 +21,13 @@ def train(allocator: str, device: str) -> dict[str, Any]:
     return report
 
 
-def compare(device: str) -> None:
-    runs = [(train("weir", device), train("pytorch", device)) for _ in range(ROUNDS)]
-    if device == "cpu" and any(ours["losses"] != theirs["losses"] for ours, theirs in runs):
-        sys.exit("the losses differ")
+def compare(device: str, rounds: int) -> None:
+    runs = [(train("weir", device), train("pytorch", device)) for _ in range(rounds)]
+    tolerance = 0 if device == "cpu" else 1e-3  # a GPU does not always add in the same order
+    for own_run, their_run in runs:
+        for losses in zip(own_run["losses"], their_run["losses"], strict=True):
+            if not math.isclose(*losses, rel_tol=tolerance):
+                sys.exit(f"the losses differ: {losses}")
     memory = "peak_resident_bytes" if device == "cpu" else "peak_held_bytes"
     figures = [("time", "step_seconds", "ms", 1e3), ("memory", memory, "MiB", 2**-20)]
     for what, key, unit, scale in figures:
@@ -40,7 +44,15 @@ def compare(device: str) -> None:
         ).report()
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], help="both, if there is a GPU")
+    parser.add_argument("--rounds", type=int, default=5)
+    given = parser.parse_args()
+    present = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    for device in [given.device] if given.device else present:
+        compare(device, given.rounds)
+
+
 if __name__ == "__main__":
-    compare("cpu")
-    if torch.cuda.is_available():
-        compare("cuda")
+    main()

@@ -33,7 +33,7 @@ trace churn(std::size_t live, std::size_t steps) {
   const auto size = [&] { return static_cast<std::int64_t>(std::exp2(exponent(random))); };
   detail::trace_builder builder(detail::trace_format::rmm_csv);
   for (std::size_t block = 0; block < live; ++block) builder.allocate(block, size());
-  for (std::size_t step = 0; step < steps; ++step) {
+  for (std::size_t step = 0; step < steps && live != 0; ++step) {
     const std::size_t block = random() % live;
     builder.free(block);
     builder.allocate(block, size());

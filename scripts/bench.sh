@@ -12,8 +12,14 @@ bench() {
     traces=${2:?--traces needs a folder}
     shift 2
   fi
-  local each chosen=("$@") sections=() with_pytorch=$root/build/with_pytorch
-  for each in "$@"; do [[ $each == @(idle|pytorch|scan_sycl) ]] || sections+=("$each"); done
+  local each chosen=("$@") sections=() on_cuda=() with_pytorch=$root/build/with_pytorch
+  for each in "$@"; do
+    case $each in
+      idle | pytorch | scan_sycl) ;;
+      cuda | scan_cuda | poseidon_cuda) on_cuda+=("$each") ;;
+      *) sections+=("$each") ;;
+    esac
+  done
   require "${build_needs[@]}" "${opencl_needs[@]}" "${bench_needs[@]}"
   require_python
   "$python/pip" install -q matplotlib >&2
@@ -21,7 +27,14 @@ bench() {
   require_rmm
   configure release -DWEIR_BUILD_BENCH=ON -DWEIR_VMA_INCLUDE_DIR="$vma/include" \
     -DWEIR_RMM_DIR="$rmm"
-  compile release weir_bench
+  if (($# == 0 || ${#sections[@]} != 0)); then compile release weir_bench; fi
+  local with_cuda=$(($# == 0 || ${#on_cuda[@]} != 0))
+  if ((with_cuda)) && [[ ! -d $rmm/librmm ]]; then
+    echo "dev: the sections on CUDA are skipped, since they need CUDA 13's toolkit" >&2
+    with_cuda=0
+  fi
+  if ((with_cuda)); then compile release weir_bench_cuda; fi
+  compile release weir_cli
   if is_chosen pytorch; then
     require_pytorch
     "$pytorch/bin/python" -m venv --system-site-packages "$with_pytorch"
@@ -38,6 +51,7 @@ bench() {
   local bin=$root/build/release/bin rows=$root/build/scoreboard.rows
   {
     if (($# == 0 || ${#sections[@]} != 0)); then "$bin/weir_bench" "$traces" "${sections[@]}"; fi
+    if ((with_cuda)); then "$bin/weir_bench_cuda" "$traces" "${on_cuda[@]}"; fi
     if is_chosen scan_sycl; then "$root/build/sycl/bin/weir_bench_sycl"; fi
     if is_chosen idle; then "$python/python" "$root/bench/idle.py" "$bin/weir"; fi
     if is_chosen pytorch; then "$with_pytorch/bin/python" "$root/bench/pytorch.py"; fi

@@ -1,0 +1,17 @@
+// weir_bench_cuda TRACES [SECTION...]: as weir_bench, for what needs a GPU.
+
+#include <array>
+
+#include "../scan/race.hpp"
+#include "../sections.hpp"
+#include "../timing.hpp"
+
+int main(int argc, char** argv) {
+  using namespace weir::bench;
+  constexpr std::array on_cuda{
+      section{"cuda", measure_cuda},
+      section{"scan_cuda",
+              [](const real_traces&) { measure_on("cuda", "Inclusive sums", race_on_cuda); }},
+      section{"poseidon_cuda", measure_poseidon_on_cuda}};
+  return run_sections(on_cuda, argc, argv);
+}

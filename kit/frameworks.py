@@ -1,0 +1,83 @@
+"""frameworks.py CHECK: values stay right when a framework's streams share weir's pool."""
+
+import sys
+from collections.abc import Callable
+
+import weir
+from weir import _native
+
+MIB = 1 << 20
+ITEMS = 4 * MIB  # of four bytes
+ROUNDS = 200
+# A few arrays fit, so the pool must pass memory from stream to stream.
+BUDGET = 128 * MIB
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        sys.exit(f"{what}: {found}, and not {wanted}")
+
+
+def expect_refusal(failure: type[Exception], allocate: Callable[[], object]) -> None:
+    try:
+        allocate()
+    except failure as refusal:
+        expect("the refusal names its cause", "out of memory" in str(refusal), True)
+    else:
+        sys.exit("a request over the budget was met")
+
+
+def check_package() -> None:
+    """The module loads and reaches the driver, whether or not a framework is there."""
+    pools = _native.for_cupy(BUDGET)
+    block = _native.allocate(pools, MIB, 0, 0, pools)
+    expect("live bytes", pools.stats()["live_bytes"], MIB)
+    expect_refusal(MemoryError, lambda: _native.allocate(pools, 2 * BUDGET, 0, 0, pools))
+    del block
+    expect("live bytes", pools.stats()["live_bytes"], 0)
+
+
+def check_pytorch() -> None:
+    """One stream fills a tensor and drops it, while a slower one has yet to read it."""
+    import torch
+
+    pools = weir.use_in_pytorch("cuda", budget=BUDGET)
+    writer, reader = torch.cuda.Stream(), torch.cuda.Stream()
+    extremes = []
+    for value in range(ROUNDS):
+        with torch.cuda.stream(writer):
+            filled = torch.full((ITEMS,), value, dtype=torch.int32, device="cuda")
+        reader.wait_stream(writer)
+        with torch.cuda.stream(reader):
+            torch.cuda._sleep(1_000_000)
+            extremes.append((filled.min(), filled.max()))
+        filled.record_stream(reader)
+        del filled
+    torch.cuda.synchronize()
+    for value, (least, most) in enumerate(extremes):
+        expect("a tensor's extremes", (least.item(), most.item()), (value, value))
+    expect("weir served them", 4 * ITEMS <= pools.stats()["peak_held_bytes"] <= BUDGET, True)
+    expect_refusal(RuntimeError, lambda: torch.empty(BUDGET, device="cuda"))
+
+
+def check_cupy() -> None:
+    """Four streams that nothing orders fill and read arrays of changing sizes."""
+    import cupy
+
+    pools = weir.use_in_cupy(budget=BUDGET)
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(4)]
+    extremes = []
+    for value in range(ROUNDS):
+        with streams[value % 4]:
+            filled = cupy.full(ITEMS * (1 + value % 3), value, dtype="int32")
+            extremes.append((filled.min(), filled.max()))
+            del filled
+    cupy.cuda.Device().synchronize()
+    for value, (least, most) in enumerate(extremes):
+        expect("an array's extremes", (least.item(), most.item()), (value, value))
+    expect("weir served them", 4 * ITEMS <= pools.stats()["peak_held_bytes"] <= BUDGET, True)
+    expect_refusal(MemoryError, lambda: cupy.empty(BUDGET, dtype="int32"))
+
+
+if __name__ == "__main__":
+    {"package": check_package, "pytorch": check_pytorch, "cupy": check_cupy}[sys.argv[1]]()
