@@ -29,7 +29,8 @@ class WEIR_API out_of_memory : public error {
   std::size_t requested_bytes = 0;
   std::size_t live_bytes = 0;
   std::size_t held_bytes = 0;
-  /// The longest stretch of held memory with no live block in it.
+  /// The longest stretch of held memory with no live block in it. Where a stream has more than 64
+  /// free blocks, only the stretches around the largest count.
   std::size_t largest_free_bytes = 0;
   /// Freed, but possibly still in use by streams other than the one that asked.
   std::size_t pending_bytes = 0;

@@ -18,9 +18,9 @@ class timeline;
 }  // namespace detail
 
 struct stream_options {
-  /// Fence each free as it is made, and never later. Ask for this if the stream can stall on
-  /// another one (a collective, a gate on the host), since a later fence could land behind the
-  /// stall.
+  /// Fence each free as it is made, and never later. An adopted queue that may be destroyed before
+  /// its `weir::stream` needs this. It also lets other streams have the block as soon as its own
+  /// work is done, whatever was enqueued after the free.
   bool eager_fences = false;
 };
 
