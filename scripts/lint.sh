@@ -1,4 +1,4 @@
-# Formatting, layers, warnings, clang-tidy, ruff and mypy. ./dev reads this file.
+# Formatting, layers, clang-tidy, ruff and mypy. ./dev reads this file.
 
 # Includes the files, each with a name of its own for its `main`.
 as_one_unit() {
@@ -10,7 +10,7 @@ as_one_unit() {
 
 # Checks the build's units of several files, the files that it compiles alone, and the examples that
 # it leaves out. The analyser looks into a unit's files only if its name has "UnifiedSource" in it.
-# At its usual 225,000 nodes for each function, it takes a sixth of CI's hour.
+# Its argument sets how far the analyser looks.
 tidy() {
   local unit database=build/lint/tidy/compile_commands.json
   mkdir -p "${database%/*}"
@@ -32,35 +32,40 @@ tidy() {
       awk -v build="$root/build/" 'index($0, build) != 1 || /UnifiedSource/'
     printf '%s\n' examples/*.cpp examples/{clusters,neighbour_list,renderer}/!(*_sycl).cpp \
       examples/adapters/containers.cpp tests/long/fuzz_*.cpp tests/promise/*/!(*_sycl).cpp \
-      bench/cuda/missing.cpp src/backends/cuda/no_kernels.cpp
-  } | xargs -d '\n' -n 1 -P "$cores" \
-    clang-tidy --quiet -p "${database%/*}" --extra-arg=-Itests \
-    --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=50000} \
+      src/backends/cuda/no_kernels.cpp
+  } | awk '!seen[$0]++' | xargs -d '\n' -n 1 -P "$cores" \
+    "$clang_tidy" --quiet -p "${database%/*}" --extra-arg={-Itests,-Wno-deprecated-declarations} \
+    --extra-arg={-Xclang,-analyzer-config,-Xclang,"$1"} \
     --extra-arg=-idirafter{"$oneapi","$onedpl"}/include 2>&1 | sed '/ generated\.$/d'
 }
 
 # The files that only other builds compile, against those builds' headers.
 tidy_adapters() {
+  local nanobind
+  nanobind=$("$python/python" -m nanobind --include_dir)
   local flags=(-std=c++20 -Iinclude -isystem{"$pytorch"/include{,/python3.12},"$nanobind"})
-  clang-tidy --quiet python/src/module.cpp python/weir/pytorch_cpu.cpp -- "${flags[@]}"
-  clang-tidy --quiet examples/adapters/from_c.c tests/promise/*/in_c.c -- -std=c99 -Iinclude
+  "$clang_tidy" --quiet python/src/module.cpp python/weir/pytorch_cpu.cpp -- "${flags[@]}" \
+    -Xclang -analyzer-config -Xclang "$1"
+  "$clang_tidy" --quiet examples/adapters/from_c.c tests/promise/*/in_c.c -- -std=c99 -Iinclude
 }
 
-lint() {
+install_for_lint() {
   require "${build_needs[@]}" "${opencl_needs[@]}" "${test_needs[@]}" "${bench_needs[@]}" \
     "${lint_needs[@]}"
+  require_clang_tidy
   require_vma
   require_rmm
   require_sycl
   require_onedpl
   require_python
   require_pytorch
-  cd "$root"
-  local sources nanobind
   "$python/pip" install -q ruff mypy nanobind matplotlib
-  nanobind=$("$python/python" -m nanobind --include_dir)
+}
+
+check_forms() {
+  local sources
   mapfile -t sources < <(git ls-files --cached --others --exclude-standard '*.[ch]pp' '*.cu' '*.cuh' '*.[ch]')
-  if [[ ${1:-} == --fix ]]; then
+  if [[ $1 == --fix ]]; then
     clang-format -i "${sources[@]}"
     "$python/ruff" format -q
   fi
@@ -69,10 +74,18 @@ lint() {
   "$python/ruff" check -q
   "$python/mypy"
   .ci/check-layers
+}
 
+tidy_all() {
   configure lint -DWEIR_VMA_INCLUDE_DIR="$vma/include" -DWEIR_RMM_DIR="$rmm"
-  compile lint weir_cli
-  tidy
-  tidy_adapters
+  tidy "$1"
+  tidy_adapters "$1"
+}
+
+lint() {
+  cd "$root"
+  phase "install for lint" install_for_lint
+  phase "formats, ruff, mypy and layers" check_forms "${1:-}"
+  phase clang-tidy tidy_all mode=shallow
   echo "lint: clean"
 }

@@ -1,6 +1,15 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(limits soak clang arm64 macos fuzz)
+long_parts=(counts limits soak shared analyser clang arm64 macos fuzz)
+
+long_counts() {
+  WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
+}
+
+long_shared() {
+  require git:git
+  bash "$root/tests/package/fetch"
+}
 
 long_limits() {
   build
@@ -19,6 +28,12 @@ long_soak() {
   else
     echo "cuda: skipped, since the stand-in needs CUDA 13's toolkit"
   fi
+}
+
+long_analyser() {
+  cd "$root"
+  install_for_lint
+  tidy_all max-nodes=50000
 }
 
 long_clang() {

@@ -10,7 +10,7 @@ test_needs=(libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-
   python3:python3 pkgconf:pkg-config)
 bench_needs=(libvulkan-dev:vulkan/vulkan.h libboost-dev:boost/compute.hpp
   libtbb-dev:oneapi/tbb.h)
-lint_needs=(git:git clang-format:clang-format clang-tidy:clang-tidy)
+lint_needs=(git:git clang-format:clang-format)
 arm64_needs=(libc6-dev libstdc++6 zlib1g-dev libsimdjson-dev libcsv-dev libfmt-dev libcli11-dev
   nlohmann-json3-dev libhwy-dev libxxhash-dev ocl-icd-opencl-dev libgtest-dev libgmock-dev
   librapidcheck-dev libboost-context-dev libssl-dev)
@@ -59,6 +59,8 @@ require() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
+has_nvcc() { command -v nvcc >/dev/null; }
+
 # from_conda FOLDER FILE PACKAGE...: for what Debian 12 does not have. FILE tells that it is there.
 from_conda() {
   [[ -e $1/$2 ]] && return
@@ -82,6 +84,12 @@ require_sycl() {
   from_conda "$oneapi" bin/icpx 'dpcpp_linux-64=2025.3' 'intel-opencl-rt=2025.3'
 }
 
+# Earlier ones spend four fifths of their time on the system's headers.
+clang_tidy=$root/build/tidy/bin/clang-tidy
+require_clang_tidy() {
+  from_conda "$root/build/tidy" bin/clang-tidy clang-tools=22 clang-22
+}
+
 python=$root/build/python/bin
 require_python() {
   require python3-venv:python3
@@ -91,7 +99,7 @@ require_python() {
 # The benchmark's peer on CUDA and an example's host, which is of use only with the toolkit.
 rmm=$root/build/rmm
 require_rmm() {
-  if [[ -d $rmm/librmm ]] || ! command -v nvcc >/dev/null; then return; fi
+  if [[ -d $rmm/librmm ]] || ! has_nvcc; then return; fi
   require_python
   "$python/pip" install -q --target "$rmm" 'librmm-cu13==26.10.*' >&2
 }
@@ -99,6 +107,12 @@ require_rmm() {
 pytorch=$root/build/pytorch
 require_pytorch() {
   from_conda "$pytorch" bin/python python=3.12 'pytorch-cpu=2.13' pip
+}
+
+# The GPU kit's module is for this version.
+kit_python=$root/build/python_3.12/bin/python
+require_kit_python() {
+  from_conda "${kit_python%/bin/python}" bin/python python=3.12 nanobind
 }
 
 onedpl=$root/build/onedpl

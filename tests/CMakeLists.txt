@@ -8,10 +8,14 @@ set(WEIR_TRACES ${PROJECT_SOURCE_DIR}/../shared/traces CACHE PATH
 set(WEIR_POSEIDON_DATA ${PROJECT_SOURCE_DIR}/../shared/poseidon CACHE PATH
     "vectors.json and a real sector; their tests are skipped if it is missing")
 
-set(WEIR_PYTORCH_PYTHON "" CACHE FILEPATH "A Python with PyTorch; it turns on the slow package tests")
+set(WEIR_PYTORCH_PYTHON "" CACHE FILEPATH "A Python with PyTorch; it turns on the test of the wheel")
 
 # The library under test is optimised. The tests themselves only need to compile quickly.
 add_compile_options(-O0 -Wall -Wextra)
+# These checks of every pointer would double that time, and AddressSanitizer makes up for them.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=.*undefined")
+  add_compile_options(-fno-sanitize=alignment,nonnull-attribute,null,pointer-overflow,vptr)
+endif()
 # Most of that time, and of clang-tidy's, goes to GoogleTest's headers. So files share a unit, and
 # their private names must differ.
 set(CMAKE_UNITY_BUILD ON)
@@ -244,12 +248,10 @@ add_package_test(the_examples_run_against_the_archive archive
   ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_EXE_LINKER_FLAGS}")
 add_package_test(programs_of_each_release_still_work promise
   ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_EXE_LINKER_FLAGS}")
-# These two build weir again.
 if(WEIR_PYTORCH_PYTHON)
-  add_package_test(a_project_fetches_weir_and_builds_it_shared fetch)
   add_package_test(pip_installs_weir_and_a_model_trains_on_it wheel ${WEIR_PYTORCH_PYTHON})
 else()
-  add_skipped_test(package.from_git "./dev test --all builds the wheel and the shared library")
+  add_skipped_test(package.from_git "./dev test --all builds the wheel")
 endif()
 
 include(mutants.cmake)

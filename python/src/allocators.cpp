@@ -63,6 +63,7 @@ void* weir_pytorch_cuda_allocate(std::size_t bytes, int gpu, CUstream_st* on) {
   return python::pytorch_gpus->at(gpu).allocate(bytes, on);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): that GPU has given the block
 void weir_pytorch_cuda_free(void* address, std::size_t /*bytes*/, int gpu,
                             CUstream_st* on) noexcept {
   if (address != nullptr) python::pytorch_gpus->at(gpu).free(address, on);

@@ -105,7 +105,7 @@ TEST_P(conformance, a_wrong_scan_is_refused_with_its_sizes_before_anything_runs)
   const span in = all.subspan(0, 80'000);
   const span out = all.subspan(80'000, 80'000);
   const span room = all.subspan(170'000, needed);
-  const auto refused = [&](span from, span to, span temporary, span total, auto... parts) {
+  const auto refused = [&](span from, span to, span temporary, span total, const auto&... parts) {
     EXPECT_THAT([&] { sum.inclusive(from, to, count, temporary, on.work, {.total = total}); },
                 ThrowsMessage<invalid_argument>(AllOf(HasSubstr(parts)...)));
   };

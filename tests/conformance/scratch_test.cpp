@@ -85,7 +85,7 @@ TEST_P(conformance, scratch_grows_safely_behind_a_held_stream_and_is_given_back)
     EXPECT_TRUE(holds_only(other, beside, 3));
   }
   const pool_stats before = memory.stats();
-  for (int i = 0; i < (emulated ? 100 : 10'000); ++i) {
+  for (std::size_t i = 0; i < repeats(10'000); ++i) {
     kernels.run<filling_kernel>(1, context, 8 * mib, 2, results.first(1));
     work.synchronize();
   }

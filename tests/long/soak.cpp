@@ -235,8 +235,8 @@ bool survives(const std::string& name, std::size_t operations, std::uint64_t see
               name.c_str(), operations, shared.checked.load(), shared.corrupt.load(), leaked);
   std::printf(
       "  %zu streams, %zu injected failures, %zu refusals, %zu driver frees, %zu host waits\n",
-      shared.streams_made.load(), shared.injected.load(), shared.refused.load(), shared.driver_frees + stats.driver_frees,
-      shared.host_waits + stats.host_waits);
+      shared.streams_made.load(), shared.injected.load(), shared.refused.load(),
+      shared.driver_frees + stats.driver_frees, shared.host_waits + stats.host_waits);
   std::printf("  MiB resident after each tenth:");
   for (const std::size_t each : resident) std::printf(" %.1f", static_cast<double>(each) / mib);
   std::puts("");

@@ -1,25 +1,29 @@
 #include <cstdlib>
 #include <random>
+#include <string>
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
 #include "memory/program.hpp"
+#include "support/fixtures.hpp"
 
 namespace weir::test {
 namespace {
 
 TEST(property, no_program_makes_blocks_overlap_or_streams_race) {
+  const std::string settings = "seed=1 max_size=400 max_success=" + std::to_string(repeats(25'000));
   // NOLINTNEXTLINE(concurrency-mt-unsafe): set RC_PARAMS yourself for other seeds or longer runs
-  setenv("RC_PARAMS", "seed=1 max_success=5000 max_size=400", 0);
+  setenv("RC_PARAMS", settings.c_str(), 0);
   const auto number = rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0U, 1U << 24));
   const auto programs = rc::gen::container<program>(rc::gen::container<program_step>(number));
   EXPECT_TRUE(rc::check([&] { run_program(*programs); }));
 }
 
 TEST(property, nor_does_the_failure_of_any_one_driver_call) {
+  const std::size_t programs = repeats(250);
   std::size_t failures = 0;
-  for (std::uint32_t seed = 0; seed < 50; ++seed) {
+  for (std::uint32_t seed = 0; seed < programs; ++seed) {
     std::mt19937 random(seed);
     program steps(50);
     for (program_step& step : steps) std::generate(step.begin(), step.end(), std::ref(random));
@@ -30,7 +34,7 @@ TEST(property, nor_does_the_failure_of_any_one_driver_call) {
       if (!reached) break;
     }
   }
-  EXPECT_GT(failures, 5000U);
+  EXPECT_GT(failures, 50 * programs);
 }
 
 }  // namespace

@@ -13,9 +13,10 @@ namespace {
 
 using testing::ElementsAre;
 
-TEST(spill, the_prediction_is_what_then_happens_in_10000_random_scenes) {
+TEST(spill, the_prediction_is_what_then_happens_in_random_scenes) {
+  const std::size_t scenes = repeats(10'000);
   scene_tally tally;
-  for (std::uint64_t seed = 0; seed < 10'000 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < scenes && !HasFailure(); ++seed) {
     std::mt19937_64 random(~seed);
     const std::size_t page =
         std::array{2 * mib, 2 * mib, 64 * kib, std::size_t{0}}.at(random() % 4);
@@ -29,8 +30,8 @@ TEST(spill, the_prediction_is_what_then_happens_in_10000_random_scenes) {
   }
   std::printf("%zu on the device, %zu on the host, %zu nowhere; %zu moved out, %zu back\n",
               tally.on_device, tally.on_host, tally.nowhere, tally.moved_out, tally.moved_back);
-  EXPECT_GT(std::min({tally.on_device, tally.on_host, tally.nowhere}), 5'000U);
-  EXPECT_GT(std::min(tally.moved_out, tally.moved_back), 1'000U);
+  EXPECT_GT(std::min({tally.on_device, tally.on_host, tally.nowhere}), scenes / 2);
+  EXPECT_GT(std::min(tally.moved_out, tally.moved_back), scenes / 10);
 }
 
 TEST(spill, an_empty_pool_gives_the_device_by_priority_and_then_size_to_the_last_byte) {

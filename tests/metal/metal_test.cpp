@@ -268,7 +268,7 @@ TEST_F(on_metal_stand_in, churn_from_two_threads_pairs_up_and_holds_the_cap) {
     const auto churn = [&](unsigned seed) {
       const stream work = gpu().make_stream();
       std::minstd_rand random(seed);
-      for (int i = 0; i < (sanitized ? 500 : 10'000); ++i) {
+      for (std::size_t i = 0; i < repeats(10'000); ++i) {
         const buffer data = memory.allocate((1 + random() % 8) * mib, work);
         memory.prepare();
         work.fill(span(data).subspan(0, 4), 1);

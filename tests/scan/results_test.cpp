@@ -97,7 +97,7 @@ TEST_P(scans, one_workspace_serves_scan_after_scan_and_floats_repeat_to_the_bit)
   EXPECT_NEAR(on_host<float>(span(out).subspan(in.size() - 4, 4))[0], exact, exact * 1e-5 + 3);
 }
 
-TEST_P(scans, a_million_integers_are_right_two_thousand_times_over) {
+TEST_P(scans, a_million_integers_are_right_time_after_time) {
   if (acted() || on("sim")) GTEST_SKIP() << "this is for kernels that run at their real speed";
   constexpr std::size_t count = 1'000'000;
   std::vector<std::uint32_t> items(count);
@@ -108,7 +108,7 @@ TEST_P(scans, a_million_integers_are_right_two_thousand_times_over) {
   const scan<std::uint32_t> sum(gpu());
   workspace kept(work(), memory());
   std::vector<std::uint32_t> found(count);
-  for (int i = 0; i < (sanitized ? 20 : 2000); ++i) {
+  for (std::size_t i = 0; i < repeats(2000); ++i) {
     work().fill(out, 0);
     sum.inclusive(in, out, count, kept, work());
     work().download(std::span(found), out);

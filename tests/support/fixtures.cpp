@@ -1,12 +1,19 @@
 #include "support/fixtures.hpp"
 
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 
 #include "memory/pool/pool_state.hpp"
 
 namespace weir::test {
+
+std::size_t repeats(std::size_t in_full) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no test changes it
+  if (std::getenv("WEIR_TESTS_IN_FULL") != nullptr) return in_full;
+  return in_full / (sanitized || emulated ? 50 : 5);
+}
 
 bool has_opencl() try {
   (void)open("opencl");

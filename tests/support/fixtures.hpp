@@ -40,6 +40,10 @@ inline constexpr bool emulated = false;
 
 bool has_opencl();
 
+/// How often a test repeats: `in_full` times under `./dev test --long counts`. Otherwise it is a
+/// fifth of that, or a fiftieth where the code runs slowly.
+std::size_t repeats(std::size_t in_full);
+
 /// Sets the device's headroom so that only `bytes` are available, for as long as it lives.
 /// The device must have no pool.
 class shrunk_to {

@@ -78,6 +78,7 @@ in_context::in_context(cu::context wanted) {
   pushed_ = true;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now
 in_context::~in_context() {
   cu::context popped = nullptr;
   if (pushed_) cuda_api().cuCtxPopCurrent(&popped);
@@ -88,6 +89,7 @@ beside_captures::beside_captures(cu::context wanted) : current_(wanted) {
              "cuThreadExchangeStreamCaptureMode");
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now
 beside_captures::~beside_captures() {
   cuda_api().cuThreadExchangeStreamCaptureMode(&other_mode_);
 }

@@ -105,6 +105,7 @@ class cuda_range final : public cuda_region {
 
   /// It does not fail halfway, which would leave the pool with holes that it takes for memory.
   /// A page that the driver will not unmap stays, and is used when it is next committed.
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now
   void unmap(std::size_t offset, std::size_t bytes) noexcept {
     for (auto page = mapped_.lower_bound(offset);
          page != mapped_.end() && *page < offset + bytes;) {

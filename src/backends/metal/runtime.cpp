@@ -79,6 +79,7 @@ method find_method(id receiver, const char* selector) {
 
 autorelease_pool::autorelease_pool() : token_(the_runtime().push_pool()) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now
 autorelease_pool::~autorelease_pool() {
   the_runtime().pop_pool(token_);
 }

@@ -18,6 +18,7 @@ class opencl_mapping final : public region {
         storage_(std::move(storage)),
         mapped_(mapped) {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now
   ~opencl_mapping() override {
     if (driver_is_gone(backend_kind::opencl)) return;
     cl().clEnqueueUnmapMemObject(queue_.get(), storage_.buffer.get(), mapped_, 0, nullptr, nullptr);

@@ -107,6 +107,7 @@ bool opencl_stream::is_passed(const cl_ref<cl_event>& fence) {
 }
 
 // A pool may hold the queue for long, and with it the flush that its release implies.
+// NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now
 void opencl_stream::on_close() noexcept {
   cl().clFlush(queue_.get());
 }

@@ -133,7 +133,7 @@ replay_result replay_with(const trace& recorded, const device& on, const replay_
     if (options.verify || options.keep_placements) {
       inspector watch(recorded, on, options);
       calls.play(watch);
-      calls.free_the_rest([&](auto... block) { watch.check(block...); });
+      calls.free_the_rest([&](const auto&... block) { watch.check(block...); });
       calls.synchronize();
       result.placements = watch.finish();
     } else {
