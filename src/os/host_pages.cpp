@@ -84,6 +84,16 @@ void* roomy_address(std::size_t room_bytes) {
   return reinterpret_cast<void*>(start);  // NOLINT(performance-no-int-to-ptr)
 }
 
+bool mappings_go_where_asked() {
+  static const bool they_do = [] {
+    void* const wanted = roomy_address(huge_page);
+    void* const mapped = mmap(wanted, huge_page, PROT_NONE, private_pages, -1, 0);
+    if (is_mapped(mapped)) munmap(mapped, huge_page);
+    return mapped == wanted;
+  }();
+  return they_do;
+}
+
 void host_pager::make_resident(extent part) {
   if (populate(start_ + part.begin, part.size())) return;
   host_pager::keep(part);

@@ -16,6 +16,8 @@ std::size_t address_limit_bytes();
 
 /// An address with `room_bytes` after it that nothing is likely to take, or null. It reserves none.
 void* roomy_address(std::size_t room_bytes);
+/// Whether such an address can be had. ThreadSanitizer, for one, keeps them for itself.
+bool mappings_go_where_asked();
 
 /// Over memory that somebody else owns. It keeps pages by locking them.
 class host_pager : public pager {

@@ -148,7 +148,8 @@ TEST_P(conformance, statistics_count_requested_bytes_and_growth_steps) {
   memory.trim();
   EXPECT_LE(memory.stats().held_bytes, 2 * mib);
   EXPECT_EQ(memory.stats().peak_held_bytes, before.held_bytes);
-  EXPECT_EQ(memory.stats().driver_frees, 1U);
+  // The small block's free pages lie apart if the large one needed a second range.
+  EXPECT_THAT(memory.stats().driver_frees, testing::AnyOf(1U, 2U));
 }
 
 TEST_P(conformance, out_of_memory_carries_the_numbers) {

@@ -30,7 +30,7 @@ class cpu_device final : public device_state {
   memory_traits traits(memory /*kind*/) override {
     return {.account = &account(),
             .page_bytes = host_page_bytes(),
-            .ranges_grow = true,
+            .ranges_grow = ranges_grow_,
             .poisoned = sanitizer_is_active()};
   }
 
@@ -48,6 +48,9 @@ class cpu_device final : public device_state {
     return reserve_cpu_range(shared_from_this(), bytes, host_page_bytes(),
                              roomy_address(room_bytes));
   }
+
+ private:
+  bool ranges_grow_ = mappings_go_where_asked();
 };
 
 const std::shared_ptr<device_state>& the_cpu() {
