@@ -8,9 +8,10 @@ weir_embed_files(weir_reports weir_page_start explain/page.html)
 weir_embed_files(weir_reports weir_page_script explain/page.js)
 target_link_libraries(weir_reports PUBLIC weir_trace nlohmann_json::nlohmann_json PRIVATE ZLIB::ZLIB)
 
-add_executable(weir_cli devices.cpp idle.cpp idle_trial.cpp main.cpp progress.cpp replay.cpp tree.cpp)
+add_executable(weir_cli devices.cpp idle.cpp idle_trial.cpp lotus.cpp main.cpp progress.cpp
+  replay.cpp stop_requests.cpp tree.cpp)
 set_target_properties(weir_cli PROPERTIES OUTPUT_NAME weir)
-target_link_libraries(weir_cli PRIVATE weir_reports weir_sector CLI11::CLI11)
+target_link_libraries(weir_cli PRIVATE weir_reports weir_sector CLI11::CLI11 OpenSSL::Crypto)
 
 add_subdirectory(explain)
 

@@ -1,7 +1,7 @@
 #include <chrono>
 #include <csignal>
-#include <cstdlib>
 #include <memory>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -10,8 +10,10 @@
 #include "commands.hpp"
 #include "core/numbers.hpp"
 #include "core/sizes.hpp"
+#include "lotus.hpp"
 #include "progress.hpp"
 #include "sector/build.hpp"
+#include "stop_requests.hpp"
 #include "text.hpp"
 
 namespace weir::cli {
@@ -25,17 +27,16 @@ struct tree_arguments {
   std::optional<std::string> layers;
   std::vector<std::string> devices;
   std::optional<std::string> budget;
+  std::optional<std::string> rows_to_discard;
+  bool tree_r_only = false;
   bool lotus = false;
   bool json = false;
 };
 
-std::string lotus_variable(const std::string& name) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started
-  const char* const value = std::getenv(("EXTSEAL_PC2_" + name).c_str());
-  if (value == nullptr || *value == 0) {
-    throw invalid_argument("--lotus needs EXTSEAL_PC2_" + name + ", which a Lotus worker sets");
-  }
-  return value;
+std::optional<std::size_t> count_in(const char* option, const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  if (const auto count = detail::parse_number<std::size_t>(*text)) return count;
+  throw invalid_argument(fmt::format(R"({}: "{}" is not a count)", option, *text));
 }
 
 detail::sector_job job_of(tree_arguments given) {
@@ -46,19 +47,13 @@ detail::sector_job job_of(tree_arguments given) {
   } else if (given.cache.empty() || given.sector_size.empty() || given.replica.empty()) {
     throw invalid_argument("tree needs CACHE_DIR, --sector-size and --replica, or --lotus");
   }
-  std::optional<std::size_t> layers;
-  if (given.layers && !(layers = detail::parse_number<std::size_t>(*given.layers))) {
-    throw invalid_argument(fmt::format(R"(--layers: "{}" is not a count)", *given.layers));
-  }
+  const std::optional<std::size_t> layers = count_in("--layers", given.layers);
   detail::sector_job job{{parse_size(given.sector_size), layers}, given.cache, given.replica};
-  // The wrong last layer would be added to the only copy of the data.
-  const std::string further = detail::sector_layout::layer_name(job.layout.layers);
-  if (!layers && exists(job.cache / further)) {
-    throw invalid_argument(
-        fmt::format("a sector of this size has {} layers, but {} has {}; say "
-                    "how many with --layers",
-                    job.layout.layers, given.cache, further));
-  }
+  const std::optional<std::size_t> rows = count_in("--rows-to-discard", given.rows_to_discard);
+  job.layout.rows_to_discard = rows ? *rows : detail::rows_to_discard_of_this_cluster();
+  job.tree_r_only = given.tree_r_only;
+  if (!layers) detail::refuse_further_layers(job);
+  if (given.lotus) job.comm_d = lotus_comm_d();
   if (given.data) job.data = *given.data;
   if (given.budget) job.budget_bytes = parse_size(*given.budget);
   return job;
@@ -68,30 +63,38 @@ std::string hex(const poseidon::node& value) {
   return fmt::format("{:02x}", fmt::join(value, ""));
 }
 
-void print_tree_as_json(const detail::sector_layout& layout, const detail::sector_result& made,
-                        const std::vector<std::string>& devices, double seconds) {
-  print_json({{"comm_c", hex(made.comm_c)},
-              {"comm_r_last", hex(made.comm_r_last)},
-              {"comm_r", hex(made.comm_r)},
-              {"hashes", layout.hashes()},
-              {"seconds", seconds},
-              {"devices", devices},
-              {"batch_columns", made.batch_columns},
-              {"peak_held_bytes", made.peak_held_bytes},
-              {"driver_allocations", made.driver_allocations},
-              {"stage_seconds",
-               {{"reading", made.spent.reading},
-                {"waiting_for_the_device", made.spent.waiting_for_the_device},
-                {"checking", made.spent.checking},
-                {"writing", made.spent.writing}}}});
+/// By their names.
+std::vector<std::pair<const char*, std::string>> roots_of(const detail::sector_job& job,
+                                                          const detail::sector_result& made) {
+  if (job.tree_r_only) return {{"comm_r_last", hex(made.comm_r_last)}};
+  return {{"comm_c", hex(made.comm_c)},
+          {"comm_r_last", hex(made.comm_r_last)},
+          {"comm_r", hex(made.comm_r)}};
 }
 
-void print_tree_as_text(const detail::sector_layout& layout, const detail::sector_result& made,
+void print_tree_as_json(const detail::sector_job& job, const detail::sector_result& made,
                         const std::vector<std::string>& devices, double seconds) {
-  fmt::print("comm_c       {}\ncomm_r_last  {}\ncomm_r       {}\n\n", hex(made.comm_c),
-             hex(made.comm_r_last), hex(made.comm_r));
-  fmt::print("{} hashes in {:.2f} s on {}, in {} of memory and batches of {} columns\n",
-             grouped(layout.hashes()), seconds, fmt::join(devices, ", "),
+  nlohmann::ordered_json report;
+  for (const auto& [name, root] : roots_of(job, made)) report[name] = root;
+  report.update({{"hashes", made.hashes},
+                 {"seconds", seconds},
+                 {"devices", devices},
+                 {"batch_columns", made.batch_columns},
+                 {"peak_held_bytes", made.peak_held_bytes},
+                 {"driver_allocations", made.driver_allocations},
+                 {"stage_seconds",
+                  {{"reading", made.spent.reading},
+                   {"waiting_for_the_device", made.spent.waiting_for_the_device},
+                   {"checking", made.spent.checking},
+                   {"writing", made.spent.writing}}}});
+  print_json(report);
+}
+
+void print_tree_as_text(const detail::sector_job& job, const detail::sector_result& made,
+                        const std::vector<std::string>& devices, double seconds) {
+  for (const auto& [name, root] : roots_of(job, made)) fmt::print("{:13}{}\n", name, root);
+  fmt::print("\n{} hashes in {:.2f} s on {}, in {} of memory and batches of {} columns\n",
+             grouped(made.hashes), seconds, fmt::join(devices, ", "),
              detail::format_bytes(made.peak_held_bytes), grouped(made.batch_columns));
   fmt::print(
       "these overlap: reading {:.2f} s, waiting for the device {:.2f} s, checking {:.2f} s, "
@@ -102,6 +105,7 @@ void print_tree_as_text(const detail::sector_layout& layout, const detail::secto
 
 void run_tree(const tree_arguments& given) {
   const auto start = std::chrono::steady_clock::now();
+  const stop_requests stops(given.lotus);
   detail::sector_job job = job_of(given);
   std::signal(SIGXFSZ, SIG_IGN);  // a file size limit then fails a write, as a full disk does
   std::vector<device> devices;
@@ -115,13 +119,16 @@ void run_tree(const tree_arguments& given) {
   }
 
   std::optional<progress_bar> bar("hashing");
-  job.progress = [&](std::size_t columns) {
-    bar->show(static_cast<double>(columns) / static_cast<double>(job.layout.nodes));
+  detail::sector_pass shown = detail::sector_pass::hashing;
+  job.progress = [&](detail::sector_pass pass, std::size_t done) {
+    stops.check();
+    if (std::exchange(shown, pass) != pass) bar.emplace("encoding");
+    bar->show(static_cast<double>(done) / static_cast<double>(job.layout.nodes));
   };
   const detail::sector_result made = detail::build_sector(job, hashers);
   bar.reset();
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  (given.json ? print_tree_as_json : print_tree_as_text)(job.layout, made, names, took.count());
+  (given.json ? print_tree_as_json : print_tree_as_text)(job, made, names, took.count());
 }
 
 }  // namespace
@@ -138,10 +145,20 @@ void add_tree(CLI::App& app) {
   option("CACHE_DIR", given->cache, "FOLDER", "Has the layers, and gets the trees")
       ->excludes(lotus);
   option("--sector-size", given->sector_size, "SIZE", "Such as 32GiB")->excludes(lotus);
-  option("--replica", given->replica, "FILE", "Encoded in place, unless --data is given")
+  option("--replica", given->replica, "FILE",
+         "Gets the sealed sector. Without tree-d or --data, it must hold the data")
       ->excludes(lotus);
-  option("--data", given->data, "FILE", "The unsealed data, which is left alone")->excludes(lotus);
-  option("--layers", given->layers, "N", "2, 8 or 11, in place of the sector size's own count");
+  CLI::Option* const tree_r_only =
+      command
+          ->add_flag("--tree-r-only", given->tree_r_only,
+                     "Build only tree-r-last, of the replica as it is; this needs no layers")
+          ->excludes(lotus);
+  option("--data", given->data, "FILE", "The unsealed data, which is left alone")
+      ->excludes(lotus, tree_r_only);
+  option("--layers", given->layers, "N", "2, 8 or 11, in place of the sector size's own count")
+      ->excludes(tree_r_only);
+  option("--rows-to-discard", given->rows_to_discard, "N",
+         "The cluster's setting for tree-r-last; the default is FIL_PROOFS_ROWS_TO_DISCARD, or 2");
   option("--device", given->devices, "NAME[,NAME...]",
          "cpu, cuda[:N] or opencl[:N]; the default is the first GPU, or else cpu")
       ->delimiter(',')

@@ -46,7 +46,7 @@ tidy_adapters() {
   local flags=(-std=c++20 -Iinclude -isystem{"$pytorch"/include{,/python3.12},"$nanobind"})
   "$clang_tidy" --quiet python/src/module.cpp python/weir/pytorch_cpu.cpp -- "${flags[@]}" \
     -Xclang -analyzer-config -Xclang "$1"
-  "$clang_tidy" --quiet examples/adapters/from_c.c tests/promise/*/in_c.c -- -std=c99 -Iinclude
+  "$clang_tidy" --quiet examples/adapters/*.c tests/promise/*/in_c.c -- -std=c99 -Iinclude
 }
 
 install_for_lint() {

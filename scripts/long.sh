@@ -1,9 +1,24 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(counts limits soak shared analyser clang arm64 macos fuzz)
+long_parts=(counts unfiltered sector limits soak shared analyser clang arm64 macos fuzz)
 
 long_counts() {
   WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
+}
+
+long_unfiltered() {
+  require_sycl
+  local preset
+  for preset in sycl asan tsan; do
+    configure "$preset" -DWEIR_BUILD_TESTS=ON
+    compile "$preset"
+    ctest --test-dir "$root/build/$preset" --parallel "$cores" --output-on-failure
+  done
+}
+
+long_sector() {
+  build
+  bash "$root/tests/long/real_sector" "$root/build/release/bin/weir" "$root/../shared/poseidon/real/512MiB"
 }
 
 long_shared() {
@@ -63,9 +78,11 @@ long_macos() {
   "$python/pip" install -q 'ziglang==0.14.*' >&2
   local header borrowed=$root/build/macos_headers
   mkdir -p "$borrowed"
-  for header in CL CLI csv.h fmt gmock gtest hwy nlohmann simdjson.h xxhash.h z{conf,lib}.h; do
+  for header in CL CLI csv.h fmt gmock gtest hwy nlohmann openssl simdjson.h xxhash.h z{conf,lib}.h; do
     ln -sf "/usr/include/$header" "$borrowed"
   done
+  mkdir -p "$borrowed/of_this_machine"
+  ln -sf "/usr/include/$(c++ -print-multiarch)/openssl" "$borrowed/of_this_machine"
   cd "$root"
   {
     find src cli -name '*.cpp' \( -name absent.cpp -o ! -path '*/sycl/*' \)
@@ -73,6 +90,7 @@ long_macos() {
       tests/support/{fixtures,gate,metal,scene}.cpp tests/memory/{program,scratch_steps}.cpp
   } | xargs -n 1 -P "$cores" "$python/python" -m ziglang c++ -target aarch64-macos.11.0 -std=c++20 \
     -fexperimental-library -Wall -Werror -O0 -g0 -I{include,src,cli,tests} -isystem "$borrowed" \
+    -isystem "$borrowed/of_this_machine" \
     -DCL_TARGET_OPENCL_VERSION=120 -DWEIR_{VERSION,METAL_STANDIN}='""' -c -o "$borrowed/unused.o"
   echo "macos: everything compiles"
 }

@@ -3,11 +3,11 @@
 # Each need is "Debian package:how to tell that it is there", a command or a header.
 build_needs=(g++:c++ cmake:cmake ninja-build:ninja opencl-c-headers:CL/cl.h zlib1g-dev:zlib.h
   libsimdjson-dev:simdjson.h libcsv-dev:csv.h libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp
-  nlohmann-json3-dev:nlohmann/json.hpp libhwy-dev:hwy/highway.h libxxhash-dev:xxhash.h)
+  nlohmann-json3-dev:nlohmann/json.hpp libhwy-dev:hwy/highway.h libxxhash-dev:xxhash.h
+  libssl-dev:openssl/evp.h)
 opencl_needs=(pocl-opencl-icd: ocl-icd-opencl-dev:)
 test_needs=(libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
-  libboost-context-dev:boost/context/fiber.hpp libssl-dev:openssl/sha.h oclgrind:
-  python3:python3 pkgconf:pkg-config)
+  libboost-context-dev:boost/context/fiber.hpp oclgrind: python3:python3 pkgconf:pkg-config)
 bench_needs=(libvulkan-dev:vulkan/vulkan.h libboost-dev:boost/compute.hpp
   libtbb-dev:oneapi/tbb.h)
 lint_needs=(git:git clang-format:clang-format)
@@ -28,7 +28,7 @@ is_present() {
 
 # Homebrew's names, for building and for the tests that a Mac can run.
 mac_needs=(cmake ninja opencl-headers simdjson libcsv fmt cli11 nlohmann-json highway xxhash
-  googletest)
+  openssl googletest)
 
 require_on_a_mac() {
   if ! command -v brew >/dev/null; then

@@ -1,5 +1,5 @@
-# The targets that programs link: weir::pool, weir::weir and weir::c. WEIR_EXPORTED lists what is
-# behind them. The command and the tests reach into the static libraries, so those are always built.
+# The targets that programs link: weir::pool, weir::weir, weir::c and weir::sector. WEIR_EXPORTED lists
+# what is behind the first three. The command and the tests reach into the static libraries, so those are always built.
 
 set(static_libraries weir_pool)
 if(WEIR_BUILD_ALGORITHMS)
@@ -9,7 +9,7 @@ endif()
 if(BUILD_SHARED_LIBS)
   # One library, since the algorithms use the pool's private symbols.
   add_library(weir_shared SHARED)
-  foreach(each weir_pool weir weir_scan weir_poseidon)
+  foreach(each weir_pool weir weir_scan weir_poseidon weir_sector)
     if(TARGET ${each})
       target_sources(weir_shared PRIVATE $<TARGET_OBJECTS:${each}>)
     endif()
@@ -56,6 +56,19 @@ if(NOT BUILD_SHARED_LIBS)
 endif()
 set_target_properties(weir_c PROPERTIES EXPORT_NAME c)
 add_library(weir::c ALIAS weir_c)
+
+if(TARGET weir_sector)
+  add_library(weir_sector_for_c INTERFACE)
+  target_link_libraries(weir_sector_for_c INTERFACE weir_c)
+  if(BUILD_SHARED_LIBS)
+    add_dependencies(weir_shared weir_sector)
+    target_link_libraries(weir_shared PRIVATE fmt::fmt OpenSSL::Crypto)
+  else()
+    target_link_libraries(weir_sector_for_c INTERFACE $<LINK_ONLY:weir_sector>)
+  endif()
+  set_target_properties(weir_sector_for_c PROPERTIES EXPORT_NAME sector)
+  add_library(weir::sector ALIAS weir_sector_for_c)
+endif()
 
 set(WEIR_EXPORTED ${exported} weir_c PARENT_SCOPE)
 set(WEIR_CXX_RUNTIME ${runtime} PARENT_SCOPE)

@@ -170,20 +170,26 @@ add_dependencies(weir_tests weir_cli weir_exit_program)
 
 add_executable(weir_poseidon_tests
   poseidon/arithmetic_test.cpp
+  poseidon/blocks_test.cpp
+  poseidon/c_test.cpp
+  poseidon/cache_states_test.cpp
   poseidon/command_test.cpp
   poseidon/disk.cpp
   poseidon/fixture.cpp
   poseidon/hash_test.cpp
   poseidon/recovery_test.cpp
+  poseidon/refusal_test.cpp
   poseidon/sector_test.cpp
   support/files.cpp)
 target_link_libraries(weir_poseidon_tests PRIVATE weir_test_support weir_sector weir_trace
   Boost::headers hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB)
 target_compile_definitions(weir_poseidon_tests PRIVATE
   WEIR_POSEIDON_DATA="${WEIR_POSEIDON_DATA}" WEIR_COMMAND="${command}")
+set_target_properties(weir_poseidon_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 16)
 # poseidon/disk.cpp makes these fail.
 target_link_options(weir_poseidon_tests PRIVATE
-  LINKER:--wrap=pwrite,--wrap=fsync,--wrap=posix_fallocate,--wrap=rename,--wrap=unlink)
+  LINKER:--wrap=pwrite,--wrap=fsync,--wrap=posix_fallocate,--wrap=rename,--wrap=unlink
+  LINKER:--wrap=linkat,--wrap=access)
 add_dependencies(weir_poseidon_tests weir_cli)
 
 add_executable(weir_exit_program memory/exit_program.cpp)
@@ -244,7 +250,7 @@ function(add_package_test name script)
     ENVIRONMENT_MODIFICATION ${driver_path} TIMEOUT 900 COST 100)
 endfunction()
 
-add_package_test(the_examples_run_against_the_archive archive
+add_package_test(the_examples_run_against_the_archive archive$<$<BOOL:${WEIR_SYCL}>:_for_sycl>
   ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_EXE_LINKER_FLAGS}")
 add_package_test(programs_of_each_release_still_work promise
   ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_EXE_LINKER_FLAGS}")

@@ -33,7 +33,9 @@ void measure_throughput(const device& on) {
   const auto pipeline = [&] {
     std::vector<std::chrono::steady_clock::time_point> times;
     detail::sector_job job = sector.job;
-    job.progress = [&](std::size_t) { times.push_back(std::chrono::steady_clock::now()); };
+    job.progress = [&](detail::sector_pass, std::size_t) {
+      times.push_back(std::chrono::steady_clock::now());
+    };
     build_sector(job, {kernels});
     const auto batches = static_cast<double>(times.size());
     return std::chrono::duration<double>(times.back() - times[0]).count() * batches / (batches - 1);

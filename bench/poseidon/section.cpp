@@ -97,7 +97,9 @@ void measure_sector_memory(const real_traces& /*traces*/) {
     made_up_sector sector(bytes, 8 * mib);
     double resident = 0;
     sector.job.budget_bytes = 32 * mib;
-    sector.job.progress = [&](std::size_t) { resident = std::max(resident, resident_mib()); };
+    sector.job.progress = [&](detail::sector_pass, std::size_t) {
+      resident = std::max(resident, resident_mib());
+    };
     detail::sector_result made;
     const double seconds = seconds_of([&] { made = build_sector(sector.job, {kernels}); });
     print_against(fmt::format("MiB held for {} MiB", bytes / mib),

@@ -8,6 +8,12 @@ if(weir_HAS_SYCL)
   set_target_properties(from_c PROPERTIES LINKER_LANGUAGE CXX)
 endif()
 
+find_package(weir QUIET COMPONENTS sector)
+if(TARGET weir::sector AND NOT weir_HAS_SYCL)
+  add_executable(seal_from_c seal_from_c.c)
+  target_link_libraries(seal_from_c PRIVATE weir::sector)
+endif()
+
 add_executable(containers containers.cpp)
 target_link_libraries(containers PRIVATE weir::pool)
 

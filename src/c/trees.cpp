@@ -3,14 +3,11 @@
 #include <weir/poseidon.hpp>
 
 #include "c/boundary.hpp"
+#include "c/hasher.hpp"
 
 namespace c = weir::detail::c;
 using weir::poseidon::column_tree_builder;
 using weir::poseidon::tree_builder;
-
-struct weir_hasher {
-  weir::poseidon::hasher hasher;
-};
 
 struct weir_tree_builder {
   std::variant<tree_builder, column_tree_builder> builder;

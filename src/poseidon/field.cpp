@@ -69,13 +69,30 @@ uint256 words_of(const node& value) {
 
 }  // namespace
 
-bool in_field(const node& value) {
-  uint256 words = words_of(value);
-  return subtract_from(words, field_order);
+// A sector has a billion of these sums. Halves of 128 bits give the compiler its chain of carries,
+// and the sum of two labels passes the order so rarely that a branch is cheapest.
+void add_each(std::span<node> sums, std::span<const node> more) {
+  constexpr std::size_t half = sizeof(uint128);
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    const auto half_of = [](const node& value, std::size_t offset) {
+      uint128 bits = 0;
+      std::memcpy(&bits, &value[offset], half);
+      return bits;
+    };
+    const uint128 low = half_of(sums[i], 0) + half_of(more[i], 0);
+    const uint128 high =
+        half_of(sums[i], half) + half_of(more[i], half) + (low < half_of(more[i], 0) ? 1 : 0);
+    std::memcpy(sums[i].data(), &low, half);
+    std::memcpy(&sums[i][half], &high, half);
+    if (high >> 64 >= field_order[3])
+      sums[i] = std::bit_cast<node>(less_the_order_if_over(words_of(sums[i])));
+  }
 }
 
 node add_nodes(const node& a, const node& b) {
-  return std::bit_cast<node>(sum_in_field(words_of(a), words_of(b)));
+  node sum = a;
+  add_each({&sum, 1}, {&b, 1});
+  return sum;
 }
 
 node subtract_nodes(const node& a, const node& b) {

@@ -3,6 +3,8 @@
 #include <deque>
 #include <mutex>
 
+#include <fmt/core.h>
+
 #include <weir/error.hpp>
 
 #include "poseidon/permutation.hpp"
@@ -11,14 +13,25 @@
 namespace weir::detail {
 namespace {
 
+/// Adds up what several threads have done in a pass, and tells the job's `progress`.
+class pass_tally {
+ public:
+  pass_tally(const sector_job& job, sector_pass pass) : job_(job), pass_(pass) {}
+
+  void operator()(std::size_t more) {
+    const std::lock_guard lock(mutex_);
+    if (job_.progress) job_.progress(pass_, done_ += more);
+  }
+
+ private:
+  const sector_job& job_;
+  sector_pass pass_;
+  std::mutex mutex_;
+  std::size_t done_ = 0;
+};
+
 /// A failure of one stops the others.
-void run_workers(std::deque<sector_worker>& workers, const sector_job& job) {
-  std::mutex mutex;
-  std::size_t columns = 0;
-  const std::function done = [&](std::size_t more) {
-    const std::lock_guard lock(mutex);
-    if (job.progress) job.progress(columns += more);
-  };
+void run_workers(std::deque<sector_worker>& workers, const std::function<void(std::size_t)>& done) {
   std::atomic<std::size_t> next_tree{0};
   std::atomic<bool> stop{false};
   std::vector<std::future<void>> running;
@@ -38,28 +51,41 @@ void run_workers(std::deque<sector_worker>& workers, const sector_job& job) {
 
 }  // namespace
 
+void refuse_further_layers(const sector_job& job) {
+  const path further = job.cache / sector_layout::layer_name(job.layout.layers);
+  if (job.tree_r_only || !exists(further)) return;
+  throw invalid_argument(fmt::format(
+      "a sector of this size has {} layers, but there is {}; say how many with --layers",
+      job.layout.layers, further.string()));
+}
+
 sector_result build_sector(const sector_job& job, const std::vector<poseidon::hasher>& devices) {
   if (devices.empty()) throw invalid_argument("a sector needs a device");
   const sector_layout& layout = job.layout;
-  sector_store store(layout, job.cache, job.replica, job.data);
+  sector_store store(job);
   const std::size_t used = std::min(devices.size(), layout.base_trees);
+  // A disk is fastest with a read of each file under way, however few cores there are.
+  task_threads readers(used * (store.layers().size() + 4));
   std::deque<sector_worker> workers;
   for (std::size_t i = 0; i < used; ++i) {
-    workers.emplace_back(devices[i], layout, store,
+    workers.emplace_back(devices[i], layout, store, readers,
                          job.budget_bytes ? std::optional(*job.budget_bytes / used) : std::nullopt);
   }
   store.prepare();
-  run_workers(workers, job);
+  pass_tally hashed(job, sector_pass::hashing);
+  run_workers(workers, std::ref(hashed));
 
-  const auto root_of = [&](tree_kind kind) {
-    std::vector<node> roots(layout.base_trees);
-    for (std::size_t i = 0; i < roots.size(); ++i) roots[i] = store.tree(kind, i).root();
-    return sector_layout::root_of(roots);
-  };
-  sector_result result{root_of(tree_kind::columns), root_of(tree_kind::replica), {}, {}};
-  result.comm_r = hash_plainly(std::array{result.comm_c, result.comm_r_last});
+  sector_result result;
+  if (!job.tree_r_only) result.comm_c = store.checked_root(tree_kind::columns);
+  result.comm_r_last = store.checked_root(tree_kind::replica);
+  result.hashes = layout.hashes_in_a_tree();
+  if (!job.tree_r_only) {
+    result.comm_r = hash_plainly(std::array{result.comm_c, result.comm_r_last});
+    result.hashes += layout.nodes + layout.hashes_in_a_tree() + 1;
+  }
   for (const sector_worker& each : workers) each.add_figures_to(result);
-  timed(result.spent.writing, [&] { store.publish(result.comm_c, result.comm_r_last); });
+  pass_tally encoded(job, sector_pass::encoding);
+  timed(result.spent.writing, [&] { store.publish(result, readers, std::ref(encoded)); });
   return result;
 }
 

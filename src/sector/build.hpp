@@ -11,17 +11,31 @@
 
 namespace weir::detail {
 
+/// The replica is written in a second pass, unless it is new or right already.
+enum class sector_pass { hashing, encoding };
+
 struct sector_job {
   sector_layout layout;
   std::filesystem::path cache;
   std::filesystem::path replica;
-  /// Without it, the replica is encoded in place.
+  /// Without it, the data is tree-d's, or else the replica's.
   std::optional<std::filesystem::path> data = std::nullopt;
+  /// What tree-d's root must be, if the cache has one.
+  std::optional<node> comm_d = std::nullopt;
+  /// Builds only tree-r-last, of the replica as it is.
+  bool tree_r_only = false;
   /// For the device and pinned memory of all devices together.
   std::optional<std::size_t> budget_bytes = std::nullopt;
-  /// Gets the columns that are done, from one thread at a time.
-  std::function<void(std::size_t)> progress = nullptr;
+  /// Larger inputs do not stay in the page cache. The default is half of the host's memory.
+  std::optional<std::size_t> page_cache_bytes = std::nullopt;
+  /// Gets the nodes that are done in a pass, from one thread at a time. It may throw to end the
+  /// run.
+  std::function<void(sector_pass, std::size_t)> progress = nullptr;
 };
+
+/// Throws `weir::invalid_argument` if the cache has a layer more than the layout. Call it where the
+/// count was not given, since the wrong last layer would make a wrong replica.
+void refuse_further_layers(const sector_job& job);
 
 /// The stages overlap, and each is summed over the devices.
 struct stage_seconds {
@@ -32,17 +46,18 @@ struct stage_seconds {
 };
 
 struct sector_result {
-  node comm_c{};
+  node comm_c{};  ///< 0 for tree-r-last alone, as is `comm_r`.
   node comm_r_last{};
   node comm_r{};
+  std::size_t hashes = 0;
   stage_seconds spent;
   std::size_t batch_columns = 0;  ///< The smallest of any device.
   std::size_t peak_held_bytes = 0;
   std::size_t driver_allocations = 0;
 };
 
-/// Throws `weir::invalid_argument` for bad input, and else `weir::error`. After either, or if the
-/// process is killed, the same job can be run again.
+/// Throws `weir::invalid_argument` for bad input, and has then changed no file. After a
+/// `weir::error`, or if the process is killed, the same job can be run again.
 sector_result build_sector(const sector_job& job, const std::vector<poseidon::hasher>& devices);
 
 }  // namespace weir::detail

@@ -7,31 +7,46 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
 
+#include "sector/blocks.hpp"
 #include "sector/file.hpp"
-#include "sector/layout.hpp"
 
 namespace weir::detail {
 
+/// Reads what an earlier run has recorded, and drafts this run's.
 class encoding_journal {
  public:
   static constexpr const char* name = "weir-encoding-v1.journal";
-  /// Of a block, unless a base tree is smaller. Calls are for whole blocks.
-  static constexpr std::size_t most_block_nodes = 128;
+  using entry = std::uint64_t;
 
-  /// Makes it if it is missing.
+  /// It writes nothing.
   encoding_journal(const path& cache, const sector_layout& layout);
 
-  /// Turns what the replica holds from node `first` on back into the data. Throws
-  /// `weir::invalid_argument` for a block that is neither the recorded data nor its encoding.
-  void restore(std::span<node> held, std::span<const node> keys, std::size_t first) const;
-  /// Once this returns, those nodes may be overwritten.
-  void record(std::span<const node> data, std::size_t first) const;
+  static entry entry_for(nodes data);
+  /// Turns a block that is encoded, wholly or in parts, back into the data that has that entry.
+  /// False if it is no such block.
+  static bool restore(std::span<node> block, nodes keys, entry recorded);
+  /// Also what a run that was cut short has left of a draft.
+  static void remove_from(const path& cache);
+
+  [[nodiscard]] const path& where() const { return where_; }
+  /// For `count` nodes from `first` on.
+  [[nodiscard]] std::vector<entry> earlier_entries(std::size_t first, std::size_t count) const;
+
+  void prepare();
+  void record(std::span<const entry> entries, std::size_t first) const;
+  /// Once this returns, the recorded blocks may be overwritten.
+  void publish() { draft_->publish(); }
 
  private:
-  file file_;
-  std::size_t block_nodes_;
+  const sector_layout& layout_;
+  path where_;
+  std::optional<file> earlier_;
+  std::optional<draft_file> draft_;
 };
 
 }  // namespace weir::detail

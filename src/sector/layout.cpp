@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <vector>
 
 #include <fmt/core.h>
 
 #include <weir/error.hpp>
 
+#include "core/numbers.hpp"
 #include "core/sizes.hpp"
 #include "poseidon/permutation.hpp"
 
@@ -17,7 +19,6 @@ namespace {
 constexpr std::array sector_sizes{2 * kib,  4 * kib,   16 * kib, 32 * kib, 8 * mib,
                                   16 * mib, 512 * mib, gib,      32 * gib, 64 * gib};
 constexpr std::array<std::size_t, 10> base_tree_counts{1, 2, 8, 16, 1, 2, 1, 2, 8, 16};
-constexpr std::size_t usual_rows_to_discard = 2;
 
 std::size_t base_trees_for(std::size_t sector_bytes) {
   std::string all;
@@ -35,6 +36,14 @@ const char* store_id(tree_kind kind) {
 
 }  // namespace
 
+std::size_t rows_to_discard_of_this_cluster() {
+  const char* const name = "FIL_PROOFS_ROWS_TO_DISCARD";
+  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): weir sets none
+  if (text == nullptr || *text == 0) return sector_layout::usual_rows_to_discard;
+  if (const auto count = parse_number<std::size_t>(text)) return *count;
+  throw invalid_argument(fmt::format(R"({}: "{}" is not a count)", name, text));
+}
+
 sector_layout::sector_layout(std::size_t sector_bytes, std::optional<std::size_t> layer_count)
     : nodes(sector_bytes / sizeof(node)),
       layers(layer_count.value_or(sector_bytes >= 32 * gib ? 11 : 2)),
@@ -47,7 +56,8 @@ sector_layout::sector_layout(std::size_t sector_bytes, std::optional<std::size_t
 }
 
 std::size_t sector_layout::first_stored_row(tree_kind kind) const {
-  return kind == tree_kind::columns ? 0 : std::min(usual_rows_to_discard + 1, height);
+  if (kind == tree_kind::columns) return 0;
+  return height <= 2 ? height : std::min(rows_to_discard, height - 1) + 1;
 }
 
 std::size_t sector_layout::row_start(tree_kind kind, std::size_t row) const {
@@ -56,9 +66,9 @@ std::size_t sector_layout::row_start(tree_kind kind, std::size_t row) const {
   return start;
 }
 
-std::size_t sector_layout::hashes() const {
+std::size_t sector_layout::hashes_in_a_tree() const {
   const std::size_t above_the_base = base_trees / 8 + (base_trees == 2 || base_trees == 16 ? 1 : 0);
-  return nodes + 2 * (base_trees * (leaves - 1) / 7 + above_the_base) + 1;
+  return base_trees * (leaves - 1) / 7 + above_the_base;
 }
 
 std::string sector_layout::layer_name(std::size_t layer) {
@@ -75,14 +85,14 @@ std::string sector_layout::t_aux(const std::string& cache_path) const {
   const auto number = [&](std::uint64_t value) {
     record.append(std::bit_cast<std::array<char, 8>>(value).data(), 8);
   };
-  const auto store = [&](const std::string& id, std::size_t size, std::size_t rows_to_discard) {
+  const auto store = [&](const std::string& id, std::size_t size, std::size_t discarded) {
     for (const std::string& text : {cache_path, id}) {
       number(text.size());
       record += text;
     }
     record += '\1';
     number(size);
-    number(rows_to_discard);
+    number(discarded);
   };
   number(layers);
   for (std::size_t i = 1; i <= layers; ++i) store(fmt::format("layer-{}", i), nodes, 0);

@@ -1,51 +1,49 @@
-// Where the data comes from and the replica goes, such that it is encoded exactly once.
+// The replica's file. It is not touched until both trees are built and agree with the cache.
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <optional>
-#include <span>
+#include <vector>
 
-#include "sector/audit.hpp"
-#include "sector/journal.hpp"
+#include "sector/encoder.hpp"
+#include "sector/task_threads.hpp"
 
 namespace weir::detail {
 
-class replica_store {
+/// A file of the right length is overwritten where it is wrong, in a second pass over the data.
+/// Otherwise a draft gets the nodes at once, and takes the file's place in the end.
+class replica_writer {
  public:
-  /// Opens the files and finds out what state the replica is in. It writes nothing.
-  replica_store(const sector_layout& layout, path cache, const path& replica,
-                const std::optional<path>& data);
+  /// The most nodes in a piece, so that it stays in a core's cache.
+  static constexpr std::size_t piece_nodes = 8192;
 
-  /// Whether the replica's file will be overwritten where it is.
-  [[nodiscard]] bool encodes_in_place() const { return mode_ == mode::in_place; }
-  /// Absolute, and without links.
-  [[nodiscard]] const path& destination() const { return replica_; }
-  [[nodiscard]] const file& source() const { return source_; }
-  /// What will be the replica, after `prepare`.
-  [[nodiscard]] const file& encoded() const { return draft_ ? *draft_ : source_; }
+  /// Takes the room for a draft at `destination`, unless there is a file to write `in_place`.
+  replica_writer(const sector_layout& layout, encoder& source, const file& last_layer,
+                 const path& destination, const file* in_place);
 
-  void prepare();
-  /// Turns nodes of `source`, from `first` on, into the data.
-  void restore(std::span<node> held, std::span<const node> keys, std::size_t first) const;
-  void write(std::span<const node> sums, std::span<const node> data, std::size_t first) const;
-  /// Throws `weir::invalid_argument` if the replica was sealed before, with another root than this.
-  void check_unchanged(const stored_tree& made) const;
-  /// Call when the replica is synced and tree-r-last has its name, which then shows it to be
-  /// encoded.
-  void publish();
+  /// The first pass. Any thread may bring any piece, once.
+  void encode(const piece& part);
+  /// The second. Calls `done` with counts of nodes. Afterwards the replica is on the disk.
+  void write(task_threads& threads, const std::function<void(std::size_t)>& done);
 
  private:
-  enum class mode { from_data, in_place, already_encoded };
+  /// What the first pass has found in `stretch_nodes_` nodes.
+  struct stretch {
+    std::atomic<std::uint64_t> fingerprint{0};
+    std::atomic<bool> must_be_written{false};
+  };
 
-  [[nodiscard]] std::optional<file> earlier_tree(tree_kind kind, std::size_t base_tree) const;
-  [[nodiscard]] bool matches_its_tree() const;
+  [[nodiscard]] std::uint64_t fingerprint_of(const piece& part) const;
+  void write_stretch(std::size_t index) const;
 
   const sector_layout& layout_;
-  path cache_;
-  path replica_;
-  mode mode_;
-  file source_;
+  encoder& source_;
+  const file& last_layer_;
+  const file* in_place_;
   std::optional<draft_file> draft_;
-  std::optional<encoding_journal> journal_;
+  std::size_t stretch_nodes_;
+  std::vector<stretch> stretches_;
 };
 
 }  // namespace weir::detail

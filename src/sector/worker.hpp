@@ -1,5 +1,5 @@
-// One device's part of a sector. It reads a batch while the device hashes the one before, and
-// another thread checks and writes the one before that.
+// One device's part of a sector. It reads a batch while the device hashes the one before, and two
+// other threads check and write the one before that.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 #include <weir/pool.hpp>
 
 #include "sector/build.hpp"
+#include "sector/spot_checks.hpp"
 #include "sector/store.hpp"
 
 namespace weir::detail {
@@ -28,8 +29,8 @@ class sector_worker {
  public:
   /// Takes all the memory that it will ever need. Throws `weir::invalid_argument` if the budget is
   /// too small for the smallest batch.
-  sector_worker(const poseidon::hasher& kernels, const sector_layout& layout,
-                const sector_store& store, std::optional<std::size_t> budget_bytes);
+  sector_worker(const poseidon::hasher& kernels, const sector_layout& layout, sector_store& store,
+                task_threads& readers, std::optional<std::size_t> budget_bytes);
 
   /// Builds the base trees that `next_tree` gives, until it gives one too many or `stop` is set.
   /// Calls `done` with the columns of each batch. Nothing of it still runs when it returns or
@@ -42,24 +43,18 @@ class sector_worker {
  private:
   static constexpr std::size_t slot_count = 3;
 
-  struct made_part {
-    tree_kind kind;
-    std::size_t row;
-    std::size_t first;
-    std::span<const node> nodes;
-  };
-
-  /// A batch on its way. Its input is each layer's labels, and then the data.
+  /// A batch on its way. Its input is each layer's labels, and then the replica's nodes.
   struct slot {
     buffer staged;
     buffer input;
     buffer results;
     std::size_t base_tree = 0;
     std::size_t first = 0;  ///< In the sector.
-    std::vector<made_part> parts{};
+    std::vector<tree_part> parts{};
     std::size_t result_nodes = 0;
     std::array<event, 2> hashed{};
-    std::shared_future<void> written{};
+    std::future<void> checked{};
+    std::future<void> written{};
   };
 
   [[nodiscard]] std::size_t input_bytes(std::size_t batch) const;
@@ -71,17 +66,18 @@ class sector_worker {
 
   void build_tree(std::size_t base_tree, const std::atomic<bool>& stop,
                   const std::function<void(std::size_t)>& done);
+  static void await(slot& batch);
   void read(const slot& batch) const;
-  std::span<const node> fetch(slot& batch, tree_kind kind, span from) const;
-  void finish(const slot& batch);
-  void check(const slot& batch) const;
-  void refuse_outside_nodes(const slot& batch) const;
-  void audit(std::size_t base_tree) const;
-  [[noreturn]] void report_mismatch(const std::string& what) const;
+  nodes fetch(slot& batch, tree_kind kind, span from) const;
+  void check(const slot& batch);
+  void write(const slot& batch);
+  void abandon() noexcept;
 
   poseidon::hasher kernels_;
   const sector_layout& layout_;
-  const sector_store& store_;
+  sector_store& store_;
+  task_threads& readers_;
+  std::size_t layers_;
   device device_;
   std::size_t batch_;
   stream uploads_;
@@ -91,8 +87,10 @@ class sector_worker {
   std::array<buffer, 2> workspaces_;
   std::array<slot, slot_count> slots_;
   std::size_t batches_ = 0;
-  std::shared_future<void> last_written_;
+  spot_checks checks_;
   stage_seconds spent_;
+  task_threads checker_{1};
+  task_threads writer_{1};
 };
 
 }  // namespace weir::detail

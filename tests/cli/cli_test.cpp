@@ -135,7 +135,7 @@ TEST(command, a_trace_that_does_not_fit_is_status_1_and_points_to_sim) {
 
 TEST(process_exit, is_silent_with_live_blocks_and_a_driver_that_shuts_down_first) {
   for (const device_info& each : list_devices().devices) {
-    for (int run = 0; run < (each.name == "sim" ? 100 : 10); ++run) {
+    for (std::size_t run = 0; run < repeats(each.name == "sim" ? 200 : 50); ++run) {
       const outcome got = shell("'" WEIR_EXIT_PROGRAM "' " + each.name);
       ASSERT_EQ(got.out + got.err, "") << each.name;
       ASSERT_EQ(got.status, 0) << each.name;

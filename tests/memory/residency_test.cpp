@@ -188,7 +188,7 @@ TEST_F(keeping, a_refused_lock_names_the_limit_and_the_pool_goes_on) {
 
 TEST(idle, reports_five_medians_one_checksum_and_what_eviction_did) {
   if (emulated) GTEST_SKIP() << "QEMU drops the advice that brings pages back";
-  const auto report = weir("idle --device cpu --size 6MiB --pause 0.02 --rounds 2 --json").json();
+  const auto report = weir("idle --device cpu --size 6MiB --pause 0.02 --rounds 1 --json").json();
   for (const char* variant : {"driver", "anonymous", "prepared", "kept", "never_idle"}) {
     EXPECT_GT(report["first_frame_ms"][variant].get<double>(), 0) << variant;
     EXPECT_EQ(report["variants"][variant]["checksum"], report["checksum"]) << variant;

@@ -20,3 +20,15 @@ publish_sources() {
   url=file://$scratch/origin
   commit=$(git -C origin rev-parse HEAD)
 }
+
+# unpack_and_configure_examples BUILD_DIR COMPILER LINKER_FLAGS: against the CPack archive, which
+# goes to the folder weir.
+unpack_and_configure_examples() {
+  cpack --config "$1/CPackConfig.cmake" -B packed
+  mkdir weir
+  tar -xf packed/weir-*.tar.gz -C weir --strip-components=1
+  cp -r "$root/examples" "$root/samples" .
+  cmake -S examples -B build -G Ninja -DCMAKE_PREFIX_PATH="$scratch/weir" -DCMAKE_CXX_COMPILER="$2" \
+    -DCMAKE_EXE_LINKER_FLAGS="${3:-}" -DWEIR_CUDA_ARCH=compute_75 -DRMM_ROOT="$root/build/rmm" \
+    -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS_QUICK=-O1
+}

@@ -1,5 +1,7 @@
-#include "support/command.hpp"
+#include <csignal>
+
 #include "poseidon/fixture.hpp"
+#include "support/command.hpp"
 
 namespace weir::test {
 namespace {
@@ -47,6 +49,30 @@ TEST_F(tree_command, lotus_needs_nothing_but_its_own_variables) {
   EXPECT_EQ(sector_.files(), made);
 }
 
+TEST_F(tree_command, tree_d_must_have_the_comm_d_that_lotus_passes) {
+  sector_.add_data_tree();
+  const auto with = [&](const node& comm_d) {
+    write_file(sector_.folder / "pc1", nlohmann::json({{"comm_d", comm_d}}).dump());
+    return in_folder(
+        "EXTSEAL_PC2_SECTOR_SIZE=4096 EXTSEAL_PC2_CACHE=cache EXTSEAL_PC2_SEALED=sealed "
+        "EXTSEAL_PC2_PC1OUT=$(base64 -w0 pc1) '" WEIR_COMMAND "' tree --lotus --device cpu");
+  };
+  expect_one_line(with({1}), 2, "tree-d.dat is of other data");
+  const outcome right = with(nodes_in(sector_.job.cache / "sc-02-data-tree-d.dat").back());
+  EXPECT_EQ(right.status, 0);
+  EXPECT_EQ(right.err, "");
+}
+
+TEST_F(tree_command, tree_r_last_alone_reports_its_root) {
+  const auto whole = tree(usual_ + " --json").json();
+  fs::remove_all(sector_.job.cache);
+  fs::create_directory(sector_.job.cache);
+  const auto alone = tree(usual_ + " --tree-r-only --json").json();
+  EXPECT_EQ(alone["comm_r_last"], whole["comm_r_last"]);
+  EXPECT_FALSE(alone.contains("comm_r"));
+  expect_one_line(tree(usual_ + " --tree-r-only --data unsealed"), 2, "excludes");
+}
+
 TEST_F(tree_command, bad_input_is_refused_before_anything_is_written) {
   const auto before = sector_.files();
   const std::string start = "cache --device cpu --sector-size 4KiB --replica ";
@@ -54,6 +80,7 @@ TEST_F(tree_command, bad_input_is_refused_before_anything_is_written) {
   expect_one_line(tree("cache --sector-size 8KiB --replica sealed"), 2, "the sizes are 2 KiB, 4");
   expect_one_line(tree(usual_ + " --layers 3"), 2, "2, 8 or 11 layers");
   expect_one_line(tree(usual_ + " --layers 11"), 2, "layer-3.dat: No such file");
+  expect_one_line(tree(usual_ + " --rows-to-discard -1"), 2, "is not a count");
   expect_one_line(tree(usual_ + " --data missing"), 2, "cannot open missing");
   expect_one_line(tree(start + "cache/sc-02-data-layer-2.dat"), 2, "a file of the cache");
   expect_one_line(tree(start + "nowhere/sealed --data unsealed"), 2, "a folder that exists");
@@ -77,17 +104,66 @@ TEST_F(tree_command, a_node_outside_the_field_is_bad_input_and_a_size_limit_a_fa
   expect_one_line(tree(usual_), 2, "sealed: node 70 is not in the field");
 }
 
-TEST(tree_process, a_run_that_is_killed_while_it_encodes_is_finished_by_the_next) {
-  if (sanitized) GTEST_SKIP() << "a sector of several batches takes too long under a sanitizer";
-  const made_sector sector({8 * mib, std::nullopt});
-  const std::string command =
-      "'" WEIR_COMMAND "' tree cache --sector-size 8MiB --replica sealed --device cpu";
-  const std::string there = "cd '" + sector.folder.string() + "'; ";
-  ASSERT_EQ(shell("(" + there + command + " --budget 1MiB & " +
-                  "while cmp -s sealed unsealed && kill -0 $!; do :; done; kill -9 $!; wait $!)")
-                .status,
-            137);
-  ASSERT_EQ(shell(there + command).status, 0);
+/// With a sector of several batches.
+class tree_process : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (sanitized) GTEST_SKIP() << "so large a sector takes too long under a sanitizer";
+    sector_.emplace(detail::sector_layout(8 * mib, std::nullopt));
+  }
+
+  [[nodiscard]] outcome in_folder(const std::string& script) const {
+    return shell("(cd '" + sector_->folder.string() + "'; " + script + ")");
+  }
+
+  /// Waits until a run has locked the cache.
+  static constexpr const char* until_started =
+      "until grep -q \":$(stat -c %i cache) \" /proc/locks || ! kill -0 $!; do :; done; ";
+  const std::string weir_ = "'" WEIR_COMMAND "' tree --device cpu ";
+  const std::string command_ = weir_ + "cache --sector-size 8MiB --replica sealed";
+  std::optional<made_sector> sector_;
+};
+
+TEST_F(tree_process, the_rows_to_discard_come_from_the_flag_or_else_the_variable) {
+  const std::string start = "FIL_PROOFS_ROWS_TO_DISCARD=3 " + command_ + " --tree-r-only";
+  const fs::path tree = sector_->job.cache / "sc-02-data-tree-r-last.dat";
+  EXPECT_EQ(in_folder(start).status, 0);
+  EXPECT_EQ(fs::file_size(tree), 73 * sizeof(node));
+  EXPECT_EQ(in_folder(start + " --rows-to-discard 4").status, 0);
+  EXPECT_EQ(fs::file_size(tree), 9 * sizeof(node));
+  expect_one_line(in_folder("FIL_PROOFS_ROWS_TO_DISCARD=two " + command_), 2, "is not a count");
+}
+
+TEST_F(tree_process, a_signal_ends_a_run_and_leaves_no_draft) {
+  const auto before = sector_->files();
+  for (const int number : {SIGTERM, SIGKILL}) {
+    EXPECT_EQ(in_folder(command_ + " & " + until_started + "kill -" + std::to_string(number) +
+                        " $!; wait $!")
+                  .status,
+              128 + number);
+    EXPECT_EQ(sector_->files(), before);
+  }
+}
+
+TEST_F(tree_process, under_lotus_a_run_ends_with_its_shell) {
+  const auto before = sector_->files();
+  const outcome ended = in_folder(
+      "export EXTSEAL_PC2_SECTOR_SIZE=8388608 EXTSEAL_PC2_CACHE=cache EXTSEAL_PC2_SEALED=sealed; "
+      "{ sh -c \"" +
+      weir_ + "--lotus; true\" & " + until_started + "kill -9 $!; } 2>&1 | cat");
+  EXPECT_THAT(ended.out, HasSubstr("the process that started this run has ended"));
+  EXPECT_EQ(sector_->files(), before);
+}
+
+TEST_F(tree_process, a_run_that_is_killed_while_it_encodes_is_finished_by_the_next) {
+  made_sector& sector = *sector_;
+  sector.job.progress = [](detail::sector_pass pass, std::size_t) {
+    if (pass == detail::sector_pass::encoding) std::raise(SIGKILL);
+  };
+  EXPECT_EXIT(detail::build_sector(sector.job, {poseidon::hasher(open("cpu"))}),
+              testing::KilledBySignal(SIGKILL), "");
+  ASSERT_EQ(in_folder("cmp -s sealed unsealed").status, 1);
+  ASSERT_EQ(in_folder(command_).status, 0);
   const std::vector<node> data = nodes_in(sector.folder / "unsealed");
   const std::vector<node> keys = nodes_in(sector.job.cache / "sc-02-data-layer-2.dat");
   std::vector<node> expected(data.size());

@@ -6,10 +6,12 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <string_view>
 
 namespace {
 
 std::atomic<std::int64_t> calls_left{INT64_MAX};
+std::atomic<bool> drafts_have_names{false};
 
 int no_space() {
   errno = ENOSPC;
@@ -26,6 +28,14 @@ weir::test::failing_disk::~failing_disk() {
   calls_left = INT64_MAX;
 }
 
+weir::test::named_drafts::named_drafts() {
+  drafts_have_names = true;
+}
+
+weir::test::named_drafts::~named_drafts() {
+  drafts_have_names = false;
+}
+
 // The linker sends each call here, and names the real function so.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
@@ -35,6 +45,18 @@ int __real_fsync(int file);
 int __real_posix_fallocate(int file, off_t offset, off_t bytes);
 int __real_rename(const char* from, const char* to);
 int __real_unlink(const char* name);
+int __real_linkat(int from_folder, const char* from, int to_folder, const char* to, int flags);
+int __real_access(const char* name, int mode);
+
+int __wrap_access(const char* name, int mode) {
+  return drafts_have_names && std::string_view(name).starts_with("/proc/self/fd/")
+             ? -1
+             : __real_access(name, mode);
+}
+
+int __wrap_linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
+  return calls_left-- > 0 ? __real_linkat(from_folder, from, to_folder, to, flags) : no_space();
+}
 
 ssize_t __wrap_pwrite(int file, const void* from, std::size_t bytes, off_t offset) {
   const std::int64_t left = calls_left--;

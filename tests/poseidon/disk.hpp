@@ -14,4 +14,13 @@ class failing_disk {
   ~failing_disk();
 };
 
+/// While it lives, drafts have names, as on a network's file system.
+class named_drafts {
+ public:
+  named_drafts();
+  named_drafts(const named_drafts&) = delete;
+  named_drafts& operator=(const named_drafts&) = delete;
+  ~named_drafts();
+};
+
 }  // namespace weir::test

@@ -74,6 +74,15 @@ void write_file(const fs::path& file, std::string_view bytes) {
   std::ofstream(file, std::ios::binary) << bytes;
 }
 
+std::string data_tree_of(const std::string& data) {
+  std::string rows = data;
+  for (std::size_t at = 0; at + sizeof(node) != rows.size(); at += 2 * sizeof(node)) {
+    const node parent = sha256(&rows[at], 2 * sizeof(node));
+    rows.append(parent.begin(), parent.end()).back() &= 0x3F;
+  }
+  return rows;
+}
+
 detail::sector_layout layout_of(std::size_t nodes, std::size_t layers, std::size_t base_trees) {
   detail::sector_layout made(2 * kib, layers);
   made.nodes = nodes;
@@ -122,6 +131,17 @@ void made_sector::overwrite(const fs::path& file, std::size_t index, const node&
   std::string bytes = read_file(folder / file);
   std::memcpy(&bytes.at(index * sizeof(node)), value.data(), sizeof(node));
   write_file(folder / file, bytes);
+}
+
+void made_sector::flip_bit(const fs::path& file, std::size_t byte, unsigned bit) const {
+  std::string bytes = read_file(folder / file);
+  bytes.at(byte) = static_cast<char>(bytes.at(byte) ^ 1 << bit);
+  write_file(folder / file, bytes);
+}
+
+void made_sector::add_data_tree() const {
+  write_file(job.cache / detail::sector_layout::data_tree_name,
+             data_tree_of(read_file(folder / "unsealed")));
 }
 
 void poseidon_on::SetUp() {

@@ -33,6 +33,9 @@ std::vector<node> random_nodes(std::size_t count);
 std::vector<node> nodes_in(const fs::path& file);
 void write_file(const fs::path& file, std::string_view bytes);
 
+/// All of tree-d.
+std::string data_tree_of(const std::string& data);
+
 /// Any power of 8 leaves in each of 1, 2, 8 or 16 base trees.
 detail::sector_layout layout_of(std::size_t nodes, std::size_t layers, std::size_t base_trees);
 
@@ -50,6 +53,8 @@ class made_sector {
   /// Back to how it was made.
   void unseal() const;
   void overwrite(const fs::path& file, std::size_t index, const node& value) const;
+  void flip_bit(const fs::path& file, std::size_t byte, unsigned bit = 0) const;
+  void add_data_tree() const;
 
   fs::path folder;
   detail::sector_job job;  ///< In place.

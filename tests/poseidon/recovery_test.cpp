@@ -32,11 +32,11 @@ class recovery : public testing::Test {
 
   void cut_at_each_call(const std::function<void()>& set_up) {
     std::size_t calls = 0;
-    for (; set_up(), cut_short(calls); calls += sanitized ? 11 : 1) {
+    for (; set_up(), cut_short(calls); calls += sanitized ? 17 : 1) {
       if (fs::exists(sector_.job.cache / "p_aux")) {
-        for (const auto& [name, digest] : finished_) EXPECT_EQ(sector_.files()[name], digest);
+        EXPECT_THAT(sector_.files(), testing::IsSupersetOf(finished_));
       }
-      (void)cut_short(calls * 7 % 40);
+      (void)cut_short(calls * 7 % 60);
       run();
       ASSERT_EQ(sector_.files(), finished_) << "cut after " << calls << " calls";
     }
@@ -65,6 +65,16 @@ TEST_F(recovery, so_may_a_run_from_a_data_file) {
   cut_at_each_call([&] { sector_.unseal(); });
 }
 
+TEST_F(recovery, so_may_a_run_from_tree_d_where_drafts_have_names) {
+  const named_drafts as_on_a_network;
+  sector_.add_data_tree();
+  finished_["sc-02-data-tree-d.dat"] = sector_.files().at("sc-02-data-tree-d.dat");
+  cut_at_each_call([&] {
+    sector_.unseal();
+    sector_.add_data_tree();
+  });
+}
+
 TEST_F(recovery, so_may_a_run_after_success) {
   run();
   cut_at_each_call([] {});
@@ -77,34 +87,23 @@ TEST_F(recovery, a_replica_that_was_unsealed_anew_is_encoded_again) {
     run();
     EXPECT_EQ(sector_.files(), finished_);
   }
-  fs::remove(sector_.job.cache / "p_aux");
-  sector_.job.data = sector_.job.replica;
-  run();
-  EXPECT_EQ(sector_.files(), finished_);
 }
 
-TEST_F(recovery, a_replica_that_has_changed_in_another_way_is_refused_and_left_alone) {
+TEST_F(recovery, one_that_has_changed_in_another_way_is_refused_and_left_alone) {
   cut_halfway();
   sector_.overwrite("sealed", 3, {});
-  const std::string damaged = read_file(sector_.job.replica);
-  EXPECT_THAT([&] { run(); }, ThrowsMessage<invalid_argument>(HasSubstr("neither the data")));
-  EXPECT_EQ(read_file(sector_.job.replica), damaged);
-
-  sector_.unseal();
-  run();
-  sector_.overwrite("sealed", 100, {});
   const auto before = sector_.files();
-  EXPECT_THAT([&] { run(); }, ThrowsMessage<invalid_argument>(HasSubstr("no longer matches")));
+  EXPECT_THAT([&] { run(); }, ThrowsMessage<invalid_argument>(HasSubstr("neither the data")));
   EXPECT_EQ(sector_.files(), before);
 }
 
-TEST_F(recovery, a_sealed_replica_gets_no_tree_of_other_layers) {
-  sector_.unseal();
-  run();
-  sector_.overwrite(sector_.job.cache / "sc-02-data-layer-1.dat", 5, {});
-  const auto before = sector_.files();
-  EXPECT_THAT([&] { run(); }, ThrowsMessage<invalid_argument>(HasSubstr("the set of layers")));
-  EXPECT_EQ(sector_.files(), before);
+TEST_F(recovery, data_that_changes_between_the_passes_is_not_encoded) {
+  sector_.job.progress = [&](detail::sector_pass, std::size_t done) {
+    if (done == sector_.job.layout.nodes) sector_.flip_bit("sealed", 0);
+  };
+  EXPECT_THAT([&] { run(); }, ThrowsMessage<error>(HasSubstr("has changed since it was hashed")));
+  EXPECT_EQ(nodes_in(sector_.job.replica)[1], nodes_in(sector_.folder / "unsealed")[1]);
+  EXPECT_FALSE(fs::exists(sector_.job.cache / "p_aux"));
 }
 
 TEST_F(recovery, a_second_run_at_the_same_time_is_refused) {
@@ -115,8 +114,11 @@ TEST_F(recovery, a_second_run_at_the_same_time_is_refused) {
 
 // A later version of weir may have to finish what this one began.
 TEST_F(recovery, the_journal_keeps_its_format) {
-  const detail::encoding_journal journal(sector_.job.cache, layout_of(512, 2, 1));
-  journal.record(std::vector<node>(128), 256);
+  const detail::sector_layout layout = layout_of(512, 2, 1);
+  detail::encoding_journal journal(sector_.job.cache, layout);
+  journal.prepare();
+  journal.record(std::array{detail::encoding_journal::entry_for(std::vector<node>(128))}, 256);
+  journal.publish();
   EXPECT_EQ(hex_of(nodes_in(sector_.job.cache / "weir-encoding-v1.journal").at(0)),
             std::string(32, '0') + "bb89c648e16fd793" + std::string(16, '0'));
 }

@@ -1,5 +1,9 @@
+#include <fcntl.h>
+
 #include "poseidon/engine.hpp"
 #include "poseidon/fixture.hpp"
+#include "sector/file.hpp"
+#include "support/command.hpp"
 
 namespace weir::test {
 namespace {
@@ -31,11 +35,11 @@ TEST_P(poseidon_on, every_known_sector_has_the_known_files_and_no_others) {
   for (const auto& known : known_answers()["sectors"]) {
     SCOPED_TRACE(known["name"]);
     if (sanitized && known["nodes"] > 128) continue;
-    const made_sector sector(layout_of(known["nodes"], known["layers"], known["base_trees"]),
-                             known["seed"]);
+    made_sector sector(layout_of(known["nodes"], known["layers"], known["base_trees"]),
+                       known["seed"]);
+    sector.job.layout.rows_to_discard = known["rows_to_discard"];
     EXPECT_EQ(hex_of(build_sector(sector.job, {kernels()}).comm_r),
               known["comm_r"].get<std::string>());
-    if (known["rows_to_discard"] != 2) continue;  // weir has no such setting
     nlohmann::json expected = known["output_sha256"];
     expected.update(known["input_sha256"]);
     EXPECT_EQ(nlohmann::json(sector.files()), expected);
@@ -104,18 +108,19 @@ TEST_P(poseidon_on, the_files_do_not_depend_on_the_budget_or_on_how_many_devices
               ThrowsMessage<invalid_argument>(HasSubstr("bytes at least")));
 }
 
-TEST_P(poseidon_on, a_device_that_hashes_wrongly_fails_the_run_before_p_aux_and_loses_nothing) {
+TEST_P(poseidon_on, a_device_that_hashes_wrongly_fails_the_run_and_changes_nothing) {
   const made_sector sector({4 * kib, std::nullopt});
   const poseidon::hasher host(open("cpu"));
   build_sector(sector.job, {host});
   const auto expected = sector.files();
   for (const auto& [arity, cause] : {std::pair{8, "in row 1"}, {2, "hash of column"}}) {
     sector.unseal();
+    const auto unsealed = sector.files();
     work().fill(detail::access::state(kernels()).steps(arity).subspan(8, 4), 1);  // a key
     work().synchronize();
     EXPECT_THAT([&] { build_sector(sector.job, {kernels()}); },
                 ThrowsMessage<error>(HasSubstr(cause)));
-    EXPECT_FALSE(fs::exists(sector.job.cache / "p_aux"));
+    EXPECT_EQ(sector.files(), unsealed);
     build_sector(sector.job, {host});
     EXPECT_EQ(sector.files(), expected);
   }
@@ -129,16 +134,56 @@ TEST_P(poseidon_on, a_node_outside_the_field_is_named_and_the_run_goes_on_once_i
     sector.unseal();
     const node good = nodes_in(sector.folder / name).at(200);
     sector.overwrite(name, 200, std::bit_cast<node>(detail::field_order));
+    const auto before = sector.files();
     EXPECT_THAT(
         [&] {
           build_sector(sector.job, {kernels(), kernels()});
         },
         ThrowsMessage<invalid_argument>(HasSubstr(name + ": node 200 is not in the field")));
-    EXPECT_FALSE(fs::exists(sector.job.cache / "p_aux"));
+    EXPECT_EQ(sector.files(), before);
     sector.overwrite(name, 200, good);
     build_sector(sector.job, {kernels()});
     EXPECT_EQ(sector.files(), expected);
   }
+}
+
+TEST(sector, tree_r_last_alone_is_that_of_the_whole_job_for_any_rows_to_discard) {
+  const poseidon::hasher host(open("cpu"));
+  made_sector sector(layout_of(1024, 2, 2));
+  const node root = build_sector(sector.job, {host}).comm_r_last;
+  const fs::path tree = sector.job.cache / "sc-02-data-tree-r-last-1.dat";
+  const std::vector<node> replica = nodes_in(sector.job.replica);
+  fs::remove_all(sector.job.cache);
+  fs::create_directory(sector.job.cache);
+  sector.job.tree_r_only = true;
+  for (const auto& [discarded, length] : {std::pair{0, 73U}, {1, 9U}, {2, 1U}, {99, 1U}}) {
+    sector.job.layout.rows_to_discard = discarded;
+    EXPECT_EQ(build_sector(sector.job, {host}).comm_r_last, root);
+    const std::vector<node> rows = nodes_in(tree);
+    ASSERT_EQ(rows.size(), length);
+    const std::size_t below = std::size_t{8} << 3 * std::min(discarded, 2);
+    EXPECT_EQ(rows[0], detail::sector_layout::root_of(std::span(replica).subspan(512, below)));
+    EXPECT_EQ(sector.files().size(), 4U);  // two trees, the replica and the data
+  }
+  EXPECT_EQ(nodes_in(sector.job.replica), replica);
+}
+
+TEST(sector, inputs_that_are_too_large_for_the_page_cache_leave_it) {
+  made_sector sector(layout_of(4096, 2, 1));
+  const detail::file layer(sector.job.cache / "sc-02-data-layer-1.dat", O_RDONLY);
+  const std::string count = "fincore -nbo RES '" + layer.name() + "'";
+  layer.sync();
+  if (shell("dd iflag=nocache count=0 status=none if='" + layer.name() + "' && " + count +
+            " | tr -d ' '")
+          .out != "0\n") {
+    GTEST_SKIP() << "this needs fincore, and a file system that has a disk";
+  }
+  const poseidon::hasher host(open("cpu"));
+  build_sector(sector.job, {host});
+  EXPECT_EQ(std::stoul(shell(count).out), layer.size());
+  sector.job.page_cache_bytes = 0;
+  build_sector(sector.job, {host});
+  EXPECT_EQ(std::stoul(shell(count).out), 0U);
 }
 
 TEST(sector, a_driver_that_fails_at_any_call_stops_the_run_and_the_next_one_works) {
