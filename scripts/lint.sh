@@ -31,7 +31,7 @@ tidy() {
     sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' $database |
       awk -v build="$root/build/" 'index($0, build) != 1 || /UnifiedSource/'
     printf '%s\n' examples/*.cpp examples/{clusters,neighbour_list,renderer}/!(*_sycl).cpp \
-      examples/adapters/containers.cpp tests/long/fuzz_*.cpp tests/promise/*/!(*_sycl).cpp \
+      examples/adapters/containers.cpp tests/long/{fuzz_,avx512/}*.cpp tests/promise/*/!(*_sycl).cpp \
       src/backends/cuda/no_kernels.cpp
   } | awk '!seen[$0]++' | xargs -d '\n' -n 1 -P "$cores" \
     "$clang_tidy" --quiet -p "${database%/*}" --extra-arg={-Itests,-Wno-deprecated-declarations} \

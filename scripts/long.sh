@@ -1,6 +1,6 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(counts unfiltered sector limits soak shared analyser clang arm64 macos fuzz)
+long_parts=(counts unfiltered sector avx512 limits soak shared analyser clang arm64 macos fuzz)
 
 long_counts() {
   WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
@@ -19,6 +19,12 @@ long_unfiltered() {
 long_sector() {
   build
   bash "$root/tests/long/real_sector" "$root/build/release/bin/weir" "$root/../shared/poseidon/real/512MiB"
+}
+
+long_avx512() {
+  require bochs:bochs bochs-term: bochsbios: vgabios:
+  build
+  bash "$root/tests/long/avx512/run" "$root/build/release"
 }
 
 long_shared() {

@@ -4,15 +4,17 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include <weir/detail/scan_shape.hpp>
 #include <weir/poseidon.hpp>
 
 #include "device/stream_state.hpp"
+#include "poseidon/step_words.hpp"
 
 namespace weir::detail {
 
-/// See `hash_nodes` in arithmetic.h. The count is not 0.
+/// See `hash_nodes` in steps.h. The count is not 0.
 struct hash_job {
   location in;
   location out;
@@ -35,7 +37,7 @@ struct sum_job {
 class poseidon_engine {
  public:
   /// Uploads the steps.
-  explicit poseidon_engine(const device& owner);
+  explicit poseidon_engine(const device& owner, limb_form form = limb_form::bits_29);
   poseidon_engine(const poseidon_engine&) = delete;
   poseidon_engine& operator=(const poseidon_engine&) = delete;
   virtual ~poseidon_engine() = default;
@@ -60,8 +62,26 @@ class poseidon_engine {
 
 using poseidon_handle = std::shared_ptr<const poseidon_engine>;
 
-poseidon_handle load_poseidon_on_cpu(const device& owner);
-poseidon_handle load_poseidon_on_opencl(const device& owner, kernel_shape shape);
-poseidon_handle load_poseidon_on_cuda(const device& owner);
+/// How the hashes are spread over a GPU. Without one, an engine goes by the GPU's shared memory.
+struct gpu_shape {
+  static constexpr unsigned slot_bytes = 36;
+  /// The partial rounds, which are most of the work, stay within so many slots.
+  static constexpr unsigned busy_slots = 24;
+
+  unsigned block_lanes;     ///< A multiple of 32.
+  unsigned resident_lanes;  ///< For each multiprocessor; 0 for as many as fit.
+  unsigned shared_slots;    ///< Of each lane. The others are in its local memory.
+
+  [[nodiscard]] unsigned shared_bytes() const { return block_lanes * shared_slots * slot_bytes; }
+  /// Lanes take further hashes in turn.
+  [[nodiscard]] std::size_t blocks_for(std::size_t hashes, std::size_t multiprocessors) const;
+};
+
+/// Without `may_use_ifma` it uses limbs of 29 bits, in Highway's choice of vectors.
+poseidon_handle load_poseidon_on_cpu(const device& owner, bool may_use_ifma = true);
+poseidon_handle load_poseidon_on_opencl(const device& owner, kernel_shape kind,
+                                        const std::optional<gpu_shape>& shape = std::nullopt);
+poseidon_handle load_poseidon_on_cuda(const device& owner,
+                                      const std::optional<gpu_shape>& shape = std::nullopt);
 
 }  // namespace weir::detail

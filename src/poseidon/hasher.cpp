@@ -2,7 +2,6 @@
 #include "device/access.hpp"
 #include "device/operands.hpp"
 #include "poseidon/engine.hpp"
-#include "poseidon/schedule.hpp"
 
 namespace weir {
 
@@ -10,10 +9,10 @@ using detail::access;
 
 namespace detail {
 
-poseidon_engine::poseidon_engine(const device& owner) : owner_(owner) {
+poseidon_engine::poseidon_engine(const device& owner, limb_form form) : owner_(owner) {
   std::size_t bytes = 0;
   for (const std::size_t arity : poseidon_arities)
-    bytes += std::span(step_words(arity)).size_bytes();
+    bytes += std::span(step_words(arity, form)).size_bytes();
   steps_memory_ = access::state(owner).allocate({.bytes = bytes, .alignment = 256});
   if (!steps_memory_) {
     throw error(owner.info().name + " has no room for " + format_bytes(bytes) + " of constants");
@@ -22,7 +21,7 @@ poseidon_engine::poseidon_engine(const device& owner) : owner_(owner) {
   span rest = access::block_in(steps_memory_.get(), 0, bytes);
   const stream loader = owner.make_stream();
   for (const std::size_t arity : poseidon_arities) {
-    const std::span words(step_words(arity));
+    const std::span words(step_words(arity, form));
     loader.upload(steps_.at(arity_index(arity)) = rest.subspan(0, words.size_bytes()), words);
     rest = rest.subspan(words.size_bytes(), rest.size() - words.size_bytes());
   }
@@ -31,6 +30,13 @@ poseidon_engine::poseidon_engine(const device& owner) : owner_(owner) {
 
 span poseidon_engine::steps(std::size_t arity) const {
   return steps_.at(arity_index(arity));
+}
+
+std::size_t gpu_shape::blocks_for(std::size_t hashes, std::size_t multiprocessors) const {
+  const std::size_t all = parts_of(hashes, block_lanes);
+  return resident_lanes == 0
+             ? all
+             : std::min(all, multiprocessors * parts_of(resident_lanes, block_lanes));
 }
 
 namespace {

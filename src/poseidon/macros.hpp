@@ -1,4 +1,4 @@
-// The macros of arithmetic.h, for C++ and CUDA.
+// The macros of slots.h and its neighbours, for C++ and CUDA.
 #pragma once
 
 #define WEIR_POSEIDON_PRAGMA(text) _Pragma(#text)
@@ -12,3 +12,4 @@
 #define WEIR_NO_UNROLL WEIR_POSEIDON_PRAGMA(GCC unroll 1)
 #endif
 #define WEIR_GLOBAL
+#define WEIR_SHARED

@@ -37,7 +37,11 @@ struct known_form {
 
 class scheduler {
  public:
-  explicit scheduler(const permutation& rules) : rules_(rules), unseen_(rules.width - 1) {}
+  scheduler(const permutation& rules, radices kernel)
+      : rules_(rules),
+        unseen_(rules.width - 1),
+        radix_(field(2).power({kernel.full})),
+        small_radix_(std::uint64_t{1} << kernel.small) {}
 
   std::vector<hash_step> run() && {
     take_inputs();
@@ -183,8 +187,8 @@ class scheduler {
 
   const permutation& rules_;
   std::size_t unseen_;  // also the arity
-  field radix_ = field(2).power({261});
-  field small_radix_{std::uint64_t{1} << 58};
+  field radix_;
+  field small_radix_;
   field scale_;
   field inverse_scale_;
   std::vector<step_result> state_;
@@ -193,8 +197,8 @@ class scheduler {
 
 }  // namespace
 
-std::vector<hash_step> schedule_hash(const permutation& rules) {
-  return scheduler(rules).run();
+std::vector<hash_step> schedule_hash(const permutation& rules, radices kernel) {
+  return scheduler(rules, kernel).run();
 }
 
 }  // namespace weir::detail

@@ -16,16 +16,19 @@ struct hash_step {
     field factor;
   };
 
-  /// The factors are below 2^58, and the sum is divided by that and not by 2^261.
+  /// The factors are below 2^48, and the sum is divided by the small radix.
   bool small;
   field key;
   std::vector<term> terms;
 };
 
-/// The last step's sum is the digest.
-std::vector<hash_step> schedule_hash(const permutation& rules);
+/// What a kernel's reductions divide by, as powers of two.
+struct radices {
+  std::uint64_t full;
+  std::uint64_t small;
+};
 
-/// The steps in the words that `run_steps` of arithmetic.h reads. Defined in steps.cpp.
-const std::vector<std::uint32_t>& step_words(std::size_t arity);
+/// The last step's sum is the digest.
+std::vector<hash_step> schedule_hash(const permutation& rules, radices kernel);
 
 }  // namespace weir::detail

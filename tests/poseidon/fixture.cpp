@@ -8,8 +8,6 @@
 
 #include <fmt/format.h>
 
-#include "poseidon/engine.hpp"
-
 extern const void* const weir_poseidon_fatbin;
 
 namespace weir::test {

@@ -9,6 +9,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "poseidon/engine.hpp"
 #include "poseidon/permutation.hpp"
 #include "sector/build.hpp"
 #include "support/drivers.hpp"
@@ -66,6 +67,9 @@ class poseidon_on : public testing::TestWithParam<std::string_view> {
   void SetUp() override;
 
   [[nodiscard]] const poseidon::hasher& kernels() const { return *kernels_; }
+  void use(detail::poseidon_handle engine) {
+    detail::access::replace_state(*kernels_, std::move(engine));
+  }
   [[nodiscard]] const stream& work() const { return *work_; }
   [[nodiscard]] buffer room(std::size_t bytes) { return pool_->allocate(bytes, work()); }
   [[nodiscard]] buffer put(std::span<const node> nodes);

@@ -1,5 +1,6 @@
 #include <hwy/targets.h>
 
+#include "poseidon/cpu/kernels.hpp"
 #include "poseidon/fixture.hpp"
 
 namespace weir::test {
@@ -143,13 +144,40 @@ TEST_P(poseidon_on, a_wrong_call_is_refused_with_its_cause) {
 
 TEST_P(poseidon_on, every_instruction_set_of_the_processor_gives_the_same_digests) {
   if (GetParam() != "cpu") GTEST_SKIP() << "only the cpu back end has instruction sets";
-  const std::vector<node> inputs = random_nodes(55);
+  const std::vector<node> inputs = random_nodes(std::size_t{11} * 21);
   const std::vector<node> best = hash(11, inputs);
+  use(detail::load_poseidon_on_cpu(open("cpu"), false));
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     EXPECT_EQ(hash(11, inputs), best) << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(poseidon, the_ifma_kernel_runs_on_this_processor) {
+  const detail::host_kernel ifma = detail::ifma_kernel();
+  if (ifma == nullptr) GTEST_SKIP() << "this processor has no AVX-512 IFMA";
+  const std::vector<node> in = random_nodes(2);
+  node out{};
+  EXPECT_FALSE(ifma(
+      {step_words(2, detail::limb_form::bits_52).data(),
+       reinterpret_cast<const unsigned*>(in.data()), reinterpret_cast<unsigned*>(&out), 2, 2, 1},
+      0, 1));
+  EXPECT_EQ(out, hash_plainly(in));
+}
+
+TEST_P(poseidon_on, every_shape_on_a_gpu_gives_the_same_digests) {
+  if (GetParam() == "cpu" || GetParam() == "opencl")
+    GTEST_SKIP() << "only kernels for GPUs have shapes";
+  const std::vector<node> inputs = random_nodes(std::size_t{11} * 70);
+  const std::vector<node> usual = hash(11, inputs);
+  const device gpu = detail::access::state(kernels()).owner();
+  for (const detail::gpu_shape shape : {detail::gpu_shape{32, 32, 24}, {64, 0, 0}}) {
+    use(GetParam() == "cuda"
+            ? detail::load_poseidon_on_cuda(gpu, shape)
+            : detail::load_poseidon_on_opencl(gpu, detail::kernel_shape::for_gpus, shape));
+    EXPECT_EQ(hash(11, inputs), usual) << shape.shared_slots;
+  }
 }
 
 }  // namespace

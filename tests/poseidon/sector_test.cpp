@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
-#include "poseidon/engine.hpp"
 #include "poseidon/fixture.hpp"
+#include "poseidon/scalar.hpp"
 #include "sector/file.hpp"
 #include "support/command.hpp"
 
@@ -113,10 +113,11 @@ TEST_P(poseidon_on, a_device_that_hashes_wrongly_fails_the_run_and_changes_nothi
   const poseidon::hasher host(open("cpu"));
   build_sector(sector.job, {host});
   const auto expected = sector.files();
+  constexpr std::size_t first_key = sizeof(unsigned) * detail::poseidon_scalar::step_key;
   for (const auto& [arity, cause] : {std::pair{8, "in row 1"}, {2, "hash of column"}}) {
     sector.unseal();
     const auto unsealed = sector.files();
-    work().fill(detail::access::state(kernels()).steps(arity).subspan(8, 4), 1);  // a key
+    work().fill(detail::access::state(kernels()).steps(arity).subspan(first_key, 4), 1);
     work().synchronize();
     EXPECT_THAT([&] { build_sector(sector.job, {kernels()}); },
                 ThrowsMessage<error>(HasSubstr(cause)));

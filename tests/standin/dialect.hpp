@@ -14,6 +14,7 @@
 
 using weir::standin::blockDim;
 using weir::standin::blockIdx;
+using weir::standin::dynamic_shared;
 using weir::standin::gridDim;
 using weir::standin::threadIdx;
 

@@ -18,6 +18,8 @@ struct lane_index {
 inline lane_index gridDim, blockDim, blockIdx,
     threadIdx;  // NOLINT(readability-isolate-declaration)
 inline block_schedule the_schedule;
+/// A block's `extern __shared__` memory, in a kernel that runs lane by lane.
+inline unsigned* dynamic_shared;
 
 /// For a grid of one dimension, in whole warps. Ends the process if the kernel hangs.
 void run_in_fibers(const std::function<void()>& kernel);

@@ -131,8 +131,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (const CUresult failure = now.wait_for_context()) return failure;
     if (!set_stack_limit(context, function->frame_bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  command launch =
-      function->body({{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}}, arguments);
+  command launch = function->body(
+      {{grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes}, arguments);
   launch.run = [run = std::move(launch.run), alive, &context] {
     if (!run) context.sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
     if (run) run();

@@ -3,8 +3,11 @@
 
 #include "standin/twins.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <span>
 #include <tuple>
+#include <vector>
 
 #include "standin/dialect.hpp"
 // The kernels need it.
@@ -64,7 +67,15 @@ twin twin_for(void (*kernel)(Parameters...), runner run, bool takes_null) {
     launch.run = [=] {
       gridDim = {shape.grid[0], shape.grid[1], shape.grid[2]};
       blockDim = {shape.block[0], shape.block[1], shape.block[2]};
+      constexpr unsigned untouched = 0xDEAD'BEEF;
+      const std::size_t words = shape.shared_bytes / sizeof(unsigned);
+      std::vector<unsigned> shared(2 * words, untouched);
+      dynamic_shared = shared.data();
       run([&] { std::apply(kernel, values); });
+      const std::span beyond = std::span(shared).last(words);
+      if (std::any_of(beyond.begin(), beyond.end(),
+                      [](unsigned each) { return each != untouched; }))
+        __trap();
     };
     return launch;
   };

@@ -12,6 +12,7 @@ namespace weir::standin {
 struct launch_shape {
   std::array<unsigned, 3> grid;
   std::array<unsigned, 3> block;
+  unsigned shared_bytes;
 };
 
 /// A kernel's own source, compiled for the host. Given a launch, it gives the command; one that

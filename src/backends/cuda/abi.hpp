@@ -41,6 +41,7 @@ using image = CUmod_st*;
   each(multiprocessors, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) \
   each(integrated, 18, CU_DEVICE_ATTRIBUTE_INTEGRATED) \
   each(threads_per_multiprocessor, 39, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) \
+  each(shared_bytes_per_multiprocessor, 81, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) \
   each(shares_managed_memory, 89, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) \
   each(registers_host_memory, 99, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) \
   each(has_virtual_memory, 102, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) \

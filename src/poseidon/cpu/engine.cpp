@@ -4,7 +4,7 @@
 #include "backends/cpu/stream.hpp"
 #include "device/operands.hpp"
 #include "os/helper_threads.hpp"
-#include "poseidon/cpu/vectors.hpp"
+#include "poseidon/cpu/kernels.hpp"
 #include "poseidon/engine.hpp"
 #include "poseidon/scalar.hpp"
 
@@ -17,7 +17,8 @@ unsigned* words_at(const location& place) {
 
 class cpu_poseidon final : public poseidon_engine {
  public:
-  using poseidon_engine::poseidon_engine;
+  cpu_poseidon(const device& owner, limb_form form, host_kernel kernel)
+      : poseidon_engine(owner, form), kernel_(kernel) {}
 
   [[nodiscard]] std::size_t ample_batch() const override { return ample_batch_on_cpus; }
 
@@ -28,17 +29,18 @@ class cpu_poseidon final : public poseidon_engine {
                            job.arity,
                            job.hash_stride,
                            job.input_stride};
-    static_cast<cpu_stream&>(on).launch_callable(
-        [work, count = job.count, fault = words_at(job.fault), kept = steps_memory_] {
-          constexpr std::uint64_t share = 16;
-          std::atomic<std::uint64_t> taken{0};
-          run_with_helpers((count - 1) / share, [&] {
-            for (std::uint64_t first = 0; (first = taken.fetch_add(share)) < count;) {
-              if (work.run(first, std::min(first + share, count)))
-                __atomic_store_n(fault, 1, __ATOMIC_RELAXED);
-            }
-          });
-        });
+    static_cast<cpu_stream&>(on).launch_callable([work, kernel = kernel_, count = job.count,
+                                                  fault = words_at(job.fault),
+                                                  kept = steps_memory_] {
+      constexpr std::uint64_t share = 16;  // as many as the widest kernel does at once
+      std::atomic<std::uint64_t> taken{0};
+      run_with_helpers((count - 1) / share, [&] {
+        for (std::uint64_t first = 0; (first = taken.fetch_add(share)) < count;) {
+          if (kernel(work, first, std::min(first + share, count)))
+            __atomic_store_n(fault, 1, __ATOMIC_RELAXED);
+        }
+      });
+    });
   }
 
   void add(const sum_job& job, stream_state& on) const override {
@@ -50,12 +52,17 @@ class cpu_poseidon final : public poseidon_engine {
           }
         });
   }
+
+ private:
+  host_kernel kernel_;
 };
 
 }  // namespace
 
-poseidon_handle load_poseidon_on_cpu(const device& owner) {
-  return std::make_shared<cpu_poseidon>(owner);
+poseidon_handle load_poseidon_on_cpu(const device& owner, bool may_use_ifma) {
+  if (const host_kernel ifma = ifma_kernel(); may_use_ifma && ifma != nullptr)
+    return std::make_shared<cpu_poseidon>(owner, limb_form::bits_52, ifma);
+  return std::make_shared<cpu_poseidon>(owner, limb_form::bits_29, hash_in_vectors);
 }
 
 }  // namespace weir::detail

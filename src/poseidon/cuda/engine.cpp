@@ -4,16 +4,38 @@
 #include "backends/cuda/stream.hpp"
 #include "core/sizes.hpp"
 #include "poseidon/engine.hpp"
+#include "poseidon/scalar.hpp"
 
 extern const void* const weir_poseidon_fatbin;
 
 namespace weir::detail {
 namespace {
 
+unsigned attribute_of(const device& owner, int attribute) {
+  return static_cast<unsigned>(cuda_attribute(cuda_device_of(owner).gpu(), attribute));
+}
+
+/// Two warps for each of a multiprocessor's four schedulers if nearly all their busy slots then fit
+/// in its shared memory, and else one. A block is one warp, which needs no leave for more than 48
+/// KiB.
+gpu_shape usual_shape(const device& owner) {
+  constexpr unsigned warp = 32;
+  constexpr unsigned kept_by_the_driver = 1024;  // of each block's
+  const unsigned shared_bytes = attribute_of(owner, cu::shared_bytes_per_multiprocessor);
+  const auto with_warps = [&](unsigned warps) {
+    const unsigned slots =
+        (shared_bytes / warps - kept_by_the_driver) / (warp * gpu_shape::slot_bytes);
+    return gpu_shape{warp, warps * warp, std::min<unsigned>(slots, poseidon_scalar::slot_count)};
+  };
+  return with_warps(with_warps(8).shared_slots + 3 >= gpu_shape::busy_slots ? 8 : 4);
+}
+
 class cuda_poseidon final : public poseidon_engine {
  public:
-  explicit cuda_poseidon(const device& owner)
+  cuda_poseidon(const device& owner, const gpu_shape& shape)
       : poseidon_engine(owner),
+        shape_(shape),
+        multiprocessors_(attribute_of(owner, cu::multiprocessors)),
         program_(owner, weir_poseidon_fatbin),
         hash_(program_.kernel("weir_poseidon_hash")),
         add_(program_.kernel("weir_poseidon_add")) {
@@ -21,27 +43,30 @@ class cuda_poseidon final : public poseidon_engine {
   }
 
   void hash(const hash_job& job, stream_state& on) const override {
-    launch(hash_, on, job.count, cuda_address(access::locate(steps(job.arity))),
-           cuda_address(job.in), cuda_address(job.out), cuda_address(job.fault), job.count,
-           job.arity, job.hash_stride, job.input_stride);
+    const auto blocks = static_cast<unsigned>(shape_.blocks_for(job.count, multiprocessors_));
+    launch(hash_, on, {{blocks}, {shape_.block_lanes}, shape_.shared_bytes()},
+           cuda_address(access::locate(steps(job.arity))), cuda_address(job.in),
+           cuda_address(job.out), cuda_address(job.fault), job.count, job.arity, job.hash_stride,
+           job.input_stride, shape_.shared_slots);
   }
 
   void add(const sum_job& job, stream_state& on) const override {
-    launch(add_, on, job.count, cuda_address(job.data), cuda_address_or_null(job.keys),
-           cuda_address(job.out), cuda_address(job.fault), job.count);
+    constexpr unsigned lanes = 128;
+    launch(add_, on, {{static_cast<unsigned>(parts_of(job.count, lanes))}, {lanes}},
+           cuda_address(job.data), cuda_address_or_null(job.keys), cuda_address(job.out),
+           cuda_address(job.fault), job.count);
   }
 
  private:
   template <class... Arguments>
-  static void launch(cu::function kernel, stream_state& on, std::size_t count,
+  static void launch(cu::function kernel, stream_state& on, const cuda::launch_shape& shape,
                      Arguments... arguments) {
-    constexpr unsigned lanes = 128;
     std::array<void*, sizeof...(arguments)> addresses{&arguments...};
-    static_cast<cuda_stream&>(on).launch(
-        kernel, {.grid = {static_cast<unsigned>(parts_of(count, lanes))}, .block = {lanes}},
-        addresses.data());
+    static_cast<cuda_stream&>(on).launch(kernel, shape, addresses.data());
   }
 
+  gpu_shape shape_;
+  unsigned multiprocessors_;
   cuda::program program_;  // its end waits for the kernels, before the steps are freed
   cu::function hash_;
   cu::function add_;
@@ -49,11 +74,11 @@ class cuda_poseidon final : public poseidon_engine {
 
 }  // namespace
 
-poseidon_handle load_poseidon_on_cuda(const device& owner) {
+poseidon_handle load_poseidon_on_cuda(const device& owner, const std::optional<gpu_shape>& shape) {
   if (weir_poseidon_fatbin == nullptr) {
     throw error("this weir was built without nvcc, so it has no Poseidon for " + owner.info().name);
   }
-  return std::make_shared<cuda_poseidon>(owner);
+  return std::make_shared<cuda_poseidon>(owner, shape ? *shape : usual_shape(owner));
 }
 
 }  // namespace weir::detail
