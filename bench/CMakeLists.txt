@@ -15,6 +15,9 @@ endif()
 add_library(weir_bench_support STATIC rows.cpp scan/race.cpp sections.cpp timing.cpp workloads.cpp)
 target_link_libraries(weir_bench_support PUBLIC weir_sector weir_trace nlohmann_json::nlohmann_json)
 
+include(trees/probe.cmake)
+add_probe(${PROJECT_SOURCE_DIR})
+
 set(WEIR_VMA_INCLUDE_DIR "" CACHE PATH "The folder with vma/vk_mem_alloc.h")
 if(WEIR_VMA_INCLUDE_DIR)
   find_package(Boost REQUIRED)

@@ -49,6 +49,7 @@ void measure_spill(const real_traces& traces);
 void measure_scratch(const real_traces& traces);
 void measure_pipeline(const real_traces& traces);
 void measure_poseidon(const real_traces& traces);
+void sweep_poseidon_shapes(const char* device_name);
 void measure_poseidon_on_cuda(const real_traces& traces);
 void measure_sector_memory(const real_traces& traces);
 void measure_cuda(const real_traces& traces);

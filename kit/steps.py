@@ -66,6 +66,8 @@ def all_steps(traces: Path) -> list[Step]:
         benchmark("allocators", 7, "cuda"),
         benchmark("scans", 4, "scan_cuda", "hardware"),
         benchmark("poseidon", 5, "poseidon_cuda", "hardware"),
+        benchmark("poseidon_shapes", 3, "shapes_cuda", "hardware"),
+        benchmark("opencl_poseidon_shapes", 3, "shapes_opencl", "opencl"),
         Step("frameworks", "package", 1, python("kit/frameworks.py", "package")),
         framework("pytorch_streams", 2, "pytorch", "kit/frameworks.py", "pytorch"),
         framework("cupy_streams", 2, "cupy", "kit/frameworks.py", "cupy"),

@@ -5,6 +5,30 @@ is_chosen() {
   ((${#chosen[@]} == 0)) || [[ " ${chosen[*]} " == *" $1 "* ]]
 }
 
+# The peer of the section `trees`, from this repository's history.
+build_probe_of_0_1() {
+  local folder=$root/build/release_0.1
+  if [[ ! -d $folder/sources ]]; then
+    mkdir -p "$folder/partial"
+    git -C "$root" archive 8be817b | tar -x -C "$folder/partial"
+    mv "$folder/partial" "$folder/sources"
+  fi
+  cmake -S "$root/bench/trees" -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+    -DWEIR_SOURCES="$folder/sources" >/dev/null
+  compile release_0.1
+}
+
+measure_trees() {
+  local probe=$root/build/release/bench/libweir_probe.so
+  "$python/python" "$root/bench/trees.py" "$probe" "$root/build/release_0.1/libweir_probe.so" \
+    "$root/build/release/bin/weir"
+  if has_nvcc; then
+    "$python/python" "$root/bench/machine_code.py" "$probe" "$nvdisasm"
+  else
+    echo "dev: the CUDA kernel's machine code is skipped, since it needs CUDA 13's toolkit" >&2
+  fi
+}
+
 # Builds everything first, so that nothing else runs while times are taken.
 bench() {
   local traces=$root/../shared/traces
@@ -15,8 +39,8 @@ bench() {
   local each chosen=("$@") sections=() on_cuda=() with_pytorch=$root/build/with_pytorch
   for each in "$@"; do
     case $each in
-      idle | pytorch | scan_sycl) ;;
-      cuda | scan_cuda | poseidon_cuda) on_cuda+=("$each") ;;
+      idle | pytorch | scan_sycl | trees) ;;
+      cuda | *_cuda | shapes_opencl) on_cuda+=("$each") ;;
       *) sections+=("$each") ;;
     esac
   done
@@ -35,6 +59,11 @@ bench() {
   fi
   if ((with_cuda)); then compile release weir_bench_cuda; fi
   compile release weir_cli
+  if is_chosen trees; then
+    compile release weir_probe
+    build_probe_of_0_1
+    if has_nvcc; then require_nvdisasm; fi
+  fi
   if is_chosen pytorch; then
     require_pytorch
     "$pytorch/bin/python" -m venv --system-site-packages "$with_pytorch"
@@ -53,6 +82,7 @@ bench() {
     if (($# == 0 || ${#sections[@]} != 0)); then "$bin/weir_bench" "$traces" "${sections[@]}"; fi
     if ((with_cuda)); then "$bin/weir_bench_cuda" "$traces" "${on_cuda[@]}"; fi
     if is_chosen scan_sycl; then "$root/build/sycl/bin/weir_bench_sycl"; fi
+    if is_chosen trees; then measure_trees; fi
     if is_chosen idle; then "$python/python" "$root/bench/idle.py" "$bin/weir"; fi
     if is_chosen pytorch; then "$with_pytorch/bin/python" "$root/bench/pytorch.py"; fi
   } >"$rows"

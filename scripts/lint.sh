@@ -14,7 +14,8 @@ as_one_unit() {
 tidy() {
   local unit database=build/lint/tidy/compile_commands.json
   mkdir -p "${database%/*}"
-  sed 's|/unity_\([0-9]*\)_cxx|/UnifiedSource_\1|g' build/lint/compile_commands.json >$database
+  sed 's|/unity_\([0-9]*\)_cxx|/UnifiedSource_\1|g; s/ -fno-tree-[a-z]*//g' \
+    build/lint/compile_commands.json >$database
   find build/lint -name 'unity_*_cxx.cxx' | while read -r unit; do
     cp "$unit" "$(sed 's|/unity_\([0-9]*\)_cxx|/UnifiedSource_\1|' <<<"$unit")"
   done

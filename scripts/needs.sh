@@ -104,6 +104,13 @@ require_rmm() {
   "$python/pip" install -q --target "$rmm" 'librmm-cu13==26.10.*' >&2
 }
 
+nvdisasm=$root/build/nvdisasm/nvidia/cu13/bin/nvdisasm
+require_nvdisasm() {
+  [[ -x $nvdisasm ]] && return
+  require_python
+  "$python/pip" install -q --target "$root/build/nvdisasm" 'nvidia-cuda-nvdisasm==13.*' >&2
+}
+
 pytorch=$root/build/pytorch
 require_pytorch() {
   from_conda "$pytorch" bin/python python=3.12 'pytorch-cpu=2.13' pip

@@ -12,6 +12,8 @@ int main(int argc, char** argv) {
       section{"cuda", measure_cuda},
       section{"scan_cuda",
               [](const real_traces&) { measure_on("cuda", "Inclusive sums", race_on_cuda); }},
-      section{"poseidon_cuda", measure_poseidon_on_cuda}};
+      section{"poseidon_cuda", measure_poseidon_on_cuda},
+      section{"shapes_cuda", [](const real_traces&) { sweep_poseidon_shapes("cuda"); }},
+      section{"shapes_opencl", [](const real_traces&) { sweep_poseidon_shapes("opencl"); }}};
   return run_sections(on_cuda, argc, argv);
 }

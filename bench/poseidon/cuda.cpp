@@ -2,7 +2,10 @@
 
 #include "../timing.hpp"
 #include "../workloads.hpp"
+#include "backends/opencl/device.hpp"
+#include "device/access.hpp"
 #include "made_up_sector.hpp"
+#include "poseidon/engine.hpp"
 
 namespace weir::bench {
 namespace {
@@ -25,7 +28,7 @@ void measure_throughput(const device& on) {
     poseidon::tree_builder tree_r(kernels, shape, rooms[1], streams[1]);
     for (std::size_t done = 0; done < columns; done += shape.batch) {
       tree_c.add(labels, shape.batch);
-      tree_r.add_sums(labels, labels, shape.batch);
+      tree_r.add(labels, shape.batch);
     }
     for (const stream& each : streams) each.synchronize();
   };
@@ -42,12 +45,56 @@ void measure_throughput(const device& on) {
   };
   const auto seconds = alternate({pipeline, [&] { return seconds_of(kernels_only); }}, 2);
   print_against("million columns a second", static_cast<double>(columns) / seconds[0] / 1e6,
-                at_least(35));
+                at_least(40));
   print_against("share of the time that the device is busy", seconds[1] / seconds[0],
                 at_least(0.9));
 }
 
+/// Columns alone, in each shape that fits in 48 KiB of shared memory.
+void sweep_shapes(const device& on) {
+  const bool is_cuda = detail::backend_of(on) == detail::backend_kind::cuda;
+  if (!is_cuda && detail::opencl_device_of(on).is_cpu()) return print_skipped("this is no GPU");
+  constexpr std::size_t count = std::size_t{1} << 20;
+  const stream work = on.make_stream();
+  pool memory(on);
+  const buffer labels = memory.allocate<poseidon::node>(layers * count, work);
+  const buffer digests = memory.allocate<poseidon::node>(count, work);
+  const buffer fault = memory.allocate(4, work);
+  work.fill(labels, 0x35);
+  poseidon::hasher kernels(on);
+  const auto measure = [&](const std::string& shape) {
+    const auto columns = [&] {
+      kernels.hash(layers, labels, digests, count, fault, work);
+      work.synchronize();
+    };
+    const double seconds = alternate({[&] { return seconds_of(columns); }}, 1)[0];
+    print_against("million columns a second, " + shape, count / seconds / 1e6, no_target);
+  };
+  measure("as by default");
+  for (const unsigned slots : {0, 10, 21, 24, 35}) {
+    for (const unsigned block : {32, 64, 128}) {
+      for (const unsigned resident : {0, 128, 256, 512}) {
+        const detail::gpu_shape shape{block, resident, slots};
+        // OpenCL compiles the kernel for each.
+        if (shape.shared_bytes() >= 48 * detail::kib ||
+            (!is_cuda && (resident != 0 || block == 128)))
+          continue;
+        detail::access::replace_state(
+            kernels,
+            is_cuda ? detail::load_poseidon_on_cuda(on, shape)
+                    : detail::load_poseidon_on_opencl(on, detail::kernel_shape::for_gpus, shape));
+        measure(fmt::format("{} shared slots, blocks of {}, {} resident", slots, block,
+                            resident == 0 ? "all" : std::to_string(resident)));
+      }
+    }
+  }
+}
+
 }  // namespace
+
+void sweep_poseidon_shapes(const char* device_name) {
+  measure_on(device_name, "Shapes of the Poseidon kernel", sweep_shapes);
+}
 
 void measure_poseidon_on_cuda(const real_traces& /*traces*/) {
   measure_on("cuda", "A sector of 512 MiB", measure_throughput);

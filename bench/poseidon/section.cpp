@@ -9,8 +9,8 @@
 #include "baseline.hpp"
 #include "core/sizes.hpp"
 #include "made_up_sector.hpp"
-#include "poseidon/cpu/vectors.hpp"
-#include "poseidon/schedule.hpp"
+#include "poseidon/cpu/kernels.hpp"
+#include "poseidon/step_words.hpp"
 
 namespace weir::bench {
 namespace {
@@ -30,7 +30,10 @@ void measure_cores() {
   std::vector<node> theirs(count);
   std::vector<node> ours(count + 1);
   const std::vector<uint256> table = baseline_table(layers);
-  const detail::host_hashes one_core{detail::step_words(layers).data(),
+  const bool has_ifma = detail::ifma_kernel() != nullptr;
+  const detail::host_kernel kernel = has_ifma ? detail::ifma_kernel() : detail::hash_in_vectors;
+  const detail::limb_form form = has_ifma ? detail::limb_form::bits_52 : detail::limb_form::bits_29;
+  const detail::host_hashes one_core{detail::step_words(layers, form).data(),
                                      reinterpret_cast<const unsigned*>(labels.data()),
                                      reinterpret_cast<unsigned*>(ours.data()),
                                      layers,
@@ -56,7 +59,7 @@ void measure_cores() {
   };
   const auto seconds =
       alternate({[&] { return seconds_of(baseline); },
-                 [&] { return seconds_of([&] { (void)one_core.run(0, count); }); },
+                 [&] { return seconds_of([&] { kernel(one_core, 0, count); }); },
                  [&] { return seconds_of(all_cores); }, [&] { return seconds_of(products); }},
                 9);
   if (!std::equal(theirs.begin(), theirs.end(), ours.begin())) throw error("the digests differ");

@@ -94,35 +94,40 @@ WEIR_FUNCTION void add_karatsuba_product(wide* to, const int to_stride, const wi
   WEIR_UNROLL for (int i = 0; i < 5; ++i) to[i * to_stride] = to[i * to_stride] + parts[i];
 }
 
+/// Adds up the products for the operands of thirds from `first` up to `end`. Each of those gives
+/// five parts of `thirds`.
+WEIR_FUNCTION void multiply_thirds(wide* thirds, slot_file slots, term_list terms, const int first,
+                                   const int end) {
+  wide sums[6 * 6];
+  WEIR_UNROLL for (int i = 6 * first; i < 6 * end; ++i) sums[i] = wide_of(0);
+  WEIR_GLOBAL const karatsuba_factor* factors = (WEIR_GLOBAL const karatsuba_factor*)terms.factors;
+  WEIR_NO_UNROLL for (unsigned n = 0; n != terms.count; ++n, ++factors) {
+    const element value = load(slots, terms.slots[n]);
+    const karatsuba_factor factor = *factors;
+    WEIR_UNROLL for (int outer = first; outer < end; ++outer) {
+      limb third[3];
+      WEIR_UNROLL for (int i = 0; i < 3; ++i) third[i] = karatsuba_operand(value.at + i, 3, outer);
+      WEIR_UNROLL for (int inner = 0; inner < 6; ++inner) {
+        const limb operand = karatsuba_operand(third, 1, inner);
+        sums[6 * outer + inner] =
+            sums[6 * outer + inner] + times_signed(operand, factor.operands[outer][inner]);
+      }
+    }
+  }
+  WEIR_UNROLL for (int outer = first; outer < end; ++outer) {
+    WEIR_UNROLL for (int i = 0; i < 5; ++i) thirds[5 * outer + i] = wide_of(0);
+    add_karatsuba_product(thirds + 5 * outer, 1, sums + 6 * outer, 1);
+  }
+}
+
 /// A factor is its 36 operands, from limbs with signs. Sums may wrap around, since what is left in
 /// the end does not: the key has a whole column for each, which lifts the least that it can be to
 /// 0.
 WEIR_FUNCTION element sum_of_products(slot_file slots, term_list terms) {
-  const int together = ways == 1 ? 6 : 1;  // a CPU has registers for one third
+  const int together = ways == 1 ? 6 : 1;  // a CPU has registers for six sums only
   wide thirds[6 * 5];
   WEIR_UNROLL for (int first = 0; first < 6; first += together) {
-    wide sums[6][6];
-    WEIR_UNROLL for (int outer = first; outer < first + together; ++outer) {
-      WEIR_UNROLL for (int inner = 0; inner < 6; ++inner) sums[outer][inner] = wide_of(0);
-    }
-    WEIR_GLOBAL const karatsuba_factor* factor = (WEIR_GLOBAL const karatsuba_factor*)terms.factors;
-    WEIR_NO_UNROLL for (unsigned n = 0; n != terms.count; ++n, ++factor) {
-      const element value = load(slots, terms.slots[n]);
-      const karatsuba_factor whole = *factor;
-      WEIR_UNROLL for (int outer = first; outer < first + together; ++outer) {
-        limb third[3];
-        WEIR_UNROLL for (int i = 0; i < 3; ++i) third[i] =
-            karatsuba_operand(value.at + i, 3, outer);
-        WEIR_UNROLL for (int inner = 0; inner < 6; ++inner) {
-          sums[outer][inner] = sums[outer][inner] + times_signed(karatsuba_operand(third, 1, inner),
-                                                                 whole.operands[outer][inner]);
-        }
-      }
-    }
-    WEIR_UNROLL for (int outer = first; outer < first + together; ++outer) {
-      WEIR_UNROLL for (int i = 0; i < 5; ++i) thirds[5 * outer + i] = wide_of(0);
-      add_karatsuba_product(thirds + 5 * outer, 1, sums[outer], 1);
-    }
+    multiply_thirds(thirds, slots, terms, first, first + together);
   }
   wide t[columns];
   WEIR_UNROLL for (int k = 0; k < columns; ++k) t[k] =

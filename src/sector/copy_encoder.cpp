@@ -27,7 +27,7 @@ class copy_encoder final : public encoder {
         with_(with),
         replica_nodes_(with.replica != nullptr ? with.replica->size() / sizeof(node) : 0) {}
 
-  bool encode(const piece& part) const override {
+  [[nodiscard]] bool encode(const piece& part) const override {
     data_.read(part.encoded, part.first);
     const node_buffer room(part.encoded.size());
     if (copies_.plain) check_plain_copy(part, room.all());

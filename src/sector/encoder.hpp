@@ -35,7 +35,7 @@ class encoder {
   virtual void prepare() {}
   /// Fills in `encoded`, and gives whether the replica has that already. Throws
   /// `weir::invalid_argument` unless it is sure of the data, or `earlier_results` will tell.
-  virtual bool encode(const piece& part) const = 0;  // NOLINT(modernize-use-nodiscard)
+  [[nodiscard]] virtual bool encode(const piece& part) const = 0;
   /// The same nodes once more, with no need for checks.
   virtual void encode_again(const piece& part) const = 0;
   /// Comes after each piece has been encoded. From then on the replica may be overwritten, and a

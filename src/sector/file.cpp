@@ -115,6 +115,7 @@ void file::read_bytes(std::span<std::byte> to, std::size_t offset) const {
 }
 
 void file::write_bytes(std::span<const std::byte> from, std::size_t offset) const {
+  const std::lock_guard one_at_a_time(*writing_);
   for (std::size_t done = 0; done != from.size();) {
     const ssize_t put =
         pwrite(descriptor_, &from[done], from.size() - done, static_cast<off_t>(offset + done));

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -73,6 +75,8 @@ class file {
   path where_;
   int descriptor_;
   bool evicts_ = false;
+  // Linux takes a file's writes in turn anyway, and lets the threads that wait spin.
+  std::unique_ptr<std::mutex> writing_ = std::make_unique<std::mutex>();
 };
 
 /// A file that gets its name only when it is published. Until then it has none, so that not even a

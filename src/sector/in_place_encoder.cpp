@@ -22,7 +22,7 @@ class in_place_encoder final : public encoder {
 
   void prepare() override { journal_.prepare(); }
 
-  bool encode(const piece& part) const override {
+  [[nodiscard]] bool encode(const piece& part) const override {
     std::vector entries = journal_.earlier_entries(part.first, part.encoded.size());
     const bool is_there = encode_with(entries, part);
     journal_.record(entries, part.first);
