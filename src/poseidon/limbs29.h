@@ -58,13 +58,15 @@ WEIR_FUNCTION element square(const element* a) {
 /// Each factor has two limbs. The sum is divided by 2^58.
 WEIR_FUNCTION element sum_of_small_products(slot_file slots, term_list terms) {
   wide t[limbs + small_limbs];
-  WEIR_UNROLL for (int k = 0; k < limbs + small_limbs; ++k) t[k] =
-      wide_of(k < limbs ? terms.key[k] : 0);
+  WEIR_UNROLL for (int k = 0; k < limbs + small_limbs; ++k) {
+    t[k] = wide_of(k < limbs ? terms.key[k] : 0);
+  }
   WEIR_NO_UNROLL for (unsigned n = 0; n != terms.count; ++n, terms.factors += small_limbs) {
     const element value = load(slots, terms.slots[n]);
     WEIR_UNROLL for (int i = 0; i < small_limbs; ++i) {
-      WEIR_UNROLL for (int j = 0; j < limbs; ++j) t[i + j] =
-          t[i + j] + times(value.at[j], terms.factors[i]);
+      WEIR_UNROLL for (int j = 0; j < limbs; ++j) {
+        t[i + j] = t[i + j] + times(value.at[j], terms.factors[i]);
+      }
     }
   }
   return reduce(t, small_limbs);
@@ -94,29 +96,32 @@ WEIR_FUNCTION void add_karatsuba_product(wide* to, const int to_stride, const wi
   WEIR_UNROLL for (int i = 0; i < 5; ++i) to[i * to_stride] = to[i * to_stride] + parts[i];
 }
 
-/// Adds up the products for the operands of thirds from `first` up to `end`. Each of those gives
-/// five parts of `thirds`.
-WEIR_FUNCTION void multiply_thirds(wide* thirds, slot_file slots, term_list terms, const int first,
-                                   const int end) {
-  wide sums[6 * 6];
-  WEIR_UNROLL for (int i = 6 * first; i < 6 * end; ++i) sums[i] = wide_of(0);
+/// Of the six operands of thirds. A CPU has registers for the sums of only one.
+enum { done_together = ways == 1 ? 6 : 1 };
+
+/// Adds up the products for the operands of thirds from `first` on, into five parts for each.
+WEIR_FUNCTION void multiply_thirds(wide* parts, slot_file slots, term_list terms, const int first) {
+  wide sums[done_together][6];
+  WEIR_UNROLL for (int k = 0; k < done_together; ++k) {
+    WEIR_UNROLL for (int i = 0; i < 6; ++i) sums[k][i] = wide_of(0);
+  }
   WEIR_GLOBAL const karatsuba_factor* factors = (WEIR_GLOBAL const karatsuba_factor*)terms.factors;
   WEIR_NO_UNROLL for (unsigned n = 0; n != terms.count; ++n, ++factors) {
     const element value = load(slots, terms.slots[n]);
     const karatsuba_factor factor = *factors;
-    WEIR_UNROLL for (int outer = first; outer < end; ++outer) {
-      limb third[3];
-      WEIR_UNROLL for (int i = 0; i < 3; ++i) third[i] = karatsuba_operand(value.at + i, 3, outer);
-      WEIR_UNROLL for (int inner = 0; inner < 6; ++inner) {
-        const limb operand = karatsuba_operand(third, 1, inner);
-        sums[6 * outer + inner] =
-            sums[6 * outer + inner] + times_signed(operand, factor.operands[outer][inner]);
+    WEIR_UNROLL for (int k = 0; k < done_together; ++k) {
+      const limb third[3] = {karatsuba_operand(value.at, 3, first + k),
+                             karatsuba_operand(value.at + 1, 3, first + k),
+                             karatsuba_operand(value.at + 2, 3, first + k)};
+      WEIR_UNROLL for (int i = 0; i < 6; ++i) {
+        sums[k][i] = sums[k][i] +
+                     times_signed(karatsuba_operand(third, 1, i), factor.operands[first + k][i]);
       }
     }
   }
-  WEIR_UNROLL for (int outer = first; outer < end; ++outer) {
-    WEIR_UNROLL for (int i = 0; i < 5; ++i) thirds[5 * outer + i] = wide_of(0);
-    add_karatsuba_product(thirds + 5 * outer, 1, sums + 6 * outer, 1);
+  WEIR_UNROLL for (int k = 0; k < done_together; ++k) {
+    WEIR_UNROLL for (int i = 0; i < 5; ++i) parts[5 * k + i] = wide_of(0);
+    add_karatsuba_product(parts + 5 * k, 1, sums[k], 1);
   }
 }
 
@@ -124,14 +129,13 @@ WEIR_FUNCTION void multiply_thirds(wide* thirds, slot_file slots, term_list term
 /// the end does not: the key has a whole column for each, which lifts the least that it can be to
 /// 0.
 WEIR_FUNCTION element sum_of_products(slot_file slots, term_list terms) {
-  const int together = ways == 1 ? 6 : 1;  // a CPU has registers for six sums only
   wide thirds[6 * 5];
-  WEIR_UNROLL for (int first = 0; first < 6; first += together) {
-    multiply_thirds(thirds, slots, terms, first, first + together);
+  WEIR_UNROLL for (int first = 0; first < 6; first += done_together) {
+    multiply_thirds(thirds + 5 * first, slots, terms, first);
   }
   wide t[columns];
-  WEIR_UNROLL for (int k = 0; k < columns; ++k) t[k] =
-      k + 1 < columns ? wide_at(terms.key + 2 * k) : wide_of(0);
+  WEIR_UNROLL for (int k = 0; k < columns - 1; ++k) t[k] = wide_at(terms.key + 2 * k);
+  t[columns - 1] = wide_of(0);
   WEIR_UNROLL for (int i = 0; i < 5; ++i) add_karatsuba_product(t + i, 3, thirds + i, 5);
   return reduce(t, limbs);
 }

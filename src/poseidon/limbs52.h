@@ -56,8 +56,9 @@ WEIR_FUNCTION element square(const element* a) {
 WEIR_FUNCTION element sum_with_factors_of(const int factor_limbs, slot_file slots,
                                           term_list terms) {
   wide t[columns];
-  WEIR_UNROLL for (int k = 0; k < columns; ++k) t[k] =
-      k < limbs ? wide_at(terms.key + 2 * k) : wide_of(0);
+  WEIR_UNROLL for (int k = 0; k < columns; ++k) {
+    t[k] = k < limbs ? wide_at(terms.key + 2 * k) : wide_of(0);
+  }
   WEIR_NO_UNROLL for (unsigned n = 0; n != terms.count; ++n, terms.factors += 2 * factor_limbs) {
     const element value = load(slots, terms.slots[n]);
     WEIR_UNROLL for (int i = 0; i < factor_limbs; ++i) {

@@ -8,7 +8,7 @@
 #define WEIR_NO_UNROLL WEIR_POSEIDON_PRAGMA(unroll 1)
 #else
 #define WEIR_FUNCTION [[gnu::always_inline]] inline
-#define WEIR_UNROLL WEIR_POSEIDON_PRAGMA(GCC unroll 36)
+#define WEIR_UNROLL WEIR_POSEIDON_PRAGMA(GCC unroll 18)
 #define WEIR_NO_UNROLL WEIR_POSEIDON_PRAGMA(GCC unroll 1)
 #endif
 #define WEIR_GLOBAL
