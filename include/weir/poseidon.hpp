@@ -28,7 +28,7 @@ using node = std::array<std::uint8_t, 32>;
 /// Copies refer to the same kernels, and any thread may use them.
 class WEIR_API hasher {
  public:
-  /// Loads the kernels, and puts 170 KiB of constants on the device. On CUDA it also reserves
+  /// Loads the kernels, and puts 163 KiB of constants on the device. On CUDA it also reserves
   /// their stack, which waits for the context, as the end of the last copy does.
   explicit hasher(const device& owner);
   // There is no move, so that a hasher is never empty.

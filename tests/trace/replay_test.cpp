@@ -64,7 +64,10 @@ TEST_P(conformance, a_frame_that_repeats_soon_needs_no_driver_call) {
   }
   // The second run may need again a segment that the first gave back. Only that needs a fence.
   const bool gave_back = memory.stats().driver_frees != 0;
-  if (gave_back) allocations.erase(allocations.begin());
+  // It also finds two ranges, where the first could not grow.
+  const detail::memory_traits traits = detail::access::state(gpu()).traits(weir::memory::device);
+  if (gave_back || (traits.page_bytes != 0 && !traits.ranges_grow))
+    allocations.erase(allocations.begin());
   EXPECT_THAT(allocations, Each(allocations.front()));
   EXPECT_THAT(fences, Each(gave_back ? fences.front() : 0));
 }
