@@ -63,8 +63,7 @@ class copy_encoder final : public encoder {
         check_in_field(data_, data, part.first + at);
         throw invalid_argument(
             fmt::format("from node {} on, {} is not unsealed data. Were --data and --replica "
-                        "swapped? Otherwise "
-                        "give a good copy of the data, with its padding",
+                        "swapped? Otherwise give a good copy of the data, with its padding",
                         part.first + at, source()));
       }
       if (!copies_.tree || are_equal(data, room.subspan(at, size))) continue;

@@ -74,30 +74,27 @@ class in_place_encoder final : public encoder {
 
   /// Otherwise it is sealed. A journal of release 0.1 may have recorded that for data, too.
   [[nodiscard]] bool is_data(const piece& block, bool is_recorded) const {
-    const auto sealed = [&] { return could_be_sealed(block.encoded, block.keys); };
     const bool has_its_tree = !is_recorded && with_.earlier.shows_sealed_at(block.first);
-    if (!has_its_tree || !sealed()) {
-      if (is_unsealed(with_.layout, block.encoded, block.keys)) return true;
-      if (!sealed()) {
-        if (is_recorded) return true;
-        refuse_as_neither(block);
-      }
+    if (!has_its_tree && is_unsealed(with_.layout, block.encoded, block.keys)) return true;
+    if (could_be_sealed(block.encoded, block.keys)) {
+      require_a_witness(block);
+      return false;
     }
-    if (with_.earlier.knows_replica_at(block.first)) return false;
+    if (is_recorded || is_unsealed(with_.layout, block.encoded, block.keys)) return true;
     throw invalid_argument(fmt::format(
-        "{}, so nothing shows whether {} is whole, which is sealed at node {}. Put one of them "
-        "back, "
-        "or tree-d, or give the data with --data. To take the replica as it is, first run with "
-        "--tree-r-only",
-        with_.earlier.what_is_missing_at(block.first), source(), block.first));
+        "from node {} on, {} is neither unsealed data nor data that is encoded with {}: one of "
+        "them is damaged or another sector's. {}",
+        block.first, source(), with_.last_layer.name(), remedy()));
   }
 
-  [[noreturn]] void refuse_as_neither(const piece& block) const {
-    throw invalid_argument(
-        fmt::format("from node {} on, {} is neither unsealed data nor data that is encoded with "
-                    "{}: one of them "
-                    "is damaged or another sector's. {}",
-                    block.first, source(), with_.last_layer.name(), remedy()));
+  /// Something in the cache must be able to tell whether a sealed block is right.
+  void require_a_witness(const piece& block) const {
+    if (with_.earlier.knows_replica_at(block.first)) return;
+    throw invalid_argument(fmt::format(
+        "{}, so nothing shows whether {} is whole, which is sealed at node {}. Put one of them "
+        "back, or tree-d, or give the data with --data. To take the replica as it is, first run "
+        "with --tree-r-only",
+        with_.earlier.what_is_missing_at(block.first), source(), block.first));
   }
 
   surroundings with_;
