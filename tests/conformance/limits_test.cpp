@@ -149,7 +149,9 @@ TEST_P(conformance, statistics_count_requested_bytes_and_growth_steps) {
   EXPECT_LE(memory.stats().held_bytes, 2 * mib);
   EXPECT_EQ(memory.stats().peak_held_bytes, before.held_bytes);
   // The small block's free pages lie apart if the large one needed a second range.
-  EXPECT_THAT(memory.stats().driver_frees, testing::AnyOf(1U, 2U));
+  const detail::memory_traits traits = detail::access::state(gpu()).traits(weir::memory::device);
+  const bool has_two_ranges = traits.page_bytes != 0 && !traits.ranges_grow;
+  EXPECT_THAT(memory.stats().driver_frees, testing::AnyOf(1U, has_two_ranges ? 2U : 1U));
 }
 
 TEST_P(conformance, out_of_memory_carries_the_numbers) {
