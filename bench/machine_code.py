@@ -18,7 +18,7 @@ SOURCES = Path(__file__).resolve().parents[1] / "src"
 # As in src/poseidon.
 ARITY, LIMBS, NO_SLOT, KEY_WORDS = 11, 9, 35, 34
 SHARED_SLOTS_ON_AN_H100 = 24
-# Release 0.1's, by the same count.
+# Release 0.1's, from an earlier count of its machine code. This program does not repeat that.
 MULTIPLICATIONS, LOCAL_WORDS = 206_000, 25_700
 
 
