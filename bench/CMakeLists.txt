@@ -68,6 +68,7 @@ add_custom_command(OUTPUT cuda_peers.o DEPENDS scan/cuda_peers.cu scan/cuda_peer
           ${CMAKE_CURRENT_SOURCE_DIR}/scan/cuda_peers.cu)
 add_executable(weir_bench_cuda
   cuda/main.cpp
+  cuda/pointers.cpp
   cuda/rivals.cpp
   cuda/rmm.cpp
   cuda/section.cpp
@@ -75,6 +76,7 @@ add_executable(weir_bench_cuda
   scan/cuda.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/cuda_peers.o)
 weir_embed_cuda_kernels(weir_bench_cuda bench_kernels ../tests/cuda/kernels.cu -Xfatbin=-compress=false)
+target_include_directories(weir_bench_cuda PRIVATE ../tests)
 # RMM brings its own, newer CCCL, which must come before the toolkit's.
 target_include_directories(weir_bench_cuda SYSTEM PRIVATE
   ${WEIR_RMM_DIR}/librmm/include/rapids ${WEIR_RMM_DIR}/librmm/include

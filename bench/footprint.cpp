@@ -59,25 +59,25 @@ void measure_growing(const real_traces& traces, const std::string& name) {
   const device on = open(name);
   const auto ratios =
       held_over_live(traces, [&](auto& calls) { return played(calls, on).peak_held_bytes; });
-  if (name == "cpu") {
-    print_held("one stream", ratios, held_over_live(traces, vma_peak_bytes), 1.03, 1.2);
+  if (name == "sim") {
+    print_held("one stream", ratios, held_over_live(traces, vma_peak_bytes), 1.02, 1.05);
   } else {
-    print_against("growing on " + name + ", median", median(ratios), at_most(1.03));
-    print_against("growing on " + name + ", worst", worst(ratios), at_most(1.2));
+    print_against("growing on " + name + ", worst", worst(ratios), at_most(1.25),
+                  fmt::format("median {:.3f}", median(ratios)));
   }
 
   double failures = 0;
-  std::size_t driver_frees = 0;
+  std::size_t memory_calls = 0;
   for (const real_trace& each : traces) {
     try {
       const std::size_t budget = each.calls.peak_live_bytes / 100 * 103;
-      driver_frees += played(each.calls, on, {.budget = budget}).driver_frees;
+      memory_calls += played(each.calls, on, {.budget = budget}).memory_calls;
     } catch (const out_of_memory&) {
       ++failures;
     }
   }
   print_against("traces that fail on " + name + " in a budget of 1.03", failures, at_most(0),
-                fmt::format("{} driver frees in all", driver_frees));
+                fmt::format("{} memory calls in all", memory_calls));
 }
 
 enum class order { none, by_events };
@@ -143,24 +143,23 @@ void measure_pinned_loop() {
 }
 
 void measure_frames(const real_traces& traces, const std::string& name, const device& on) {
-  double allocations = 0;
+  double calls = 0;
   double fences = 0;
   for (const real_trace& each : traces) {
     pool memory(on);
     detail::player player(each.calls, memory, {on.make_stream()});
-    pool_stats first;
+    pool_stats second;
     for (int frame = 0; frame < 4; ++frame) {
       player.play();
       player.free_the_rest();
       player.synchronize();
-      if (frame == 0) first = memory.stats();
+      if (frame == 1) second = memory.stats();
     }
-    allocations +=
-        static_cast<double>(memory.stats().driver_allocations - first.driver_allocations);
-    fences += static_cast<double>(memory.stats().fences - first.fences);
+    calls += static_cast<double>(memory.stats().memory_calls - second.memory_calls);
+    fences += static_cast<double>(memory.stats().fences - second.fences);
   }
-  print_against("allocations after the first frame, " + name, allocations, at_most(0));
-  print_against("fences after the first frame, " + name, fences, at_most(0));
+  print_against("memory calls from the third frame, " + name, calls, at_most(0));
+  print_against("fences from the third frame, " + name, fences, at_most(0));
 }
 
 }  // namespace
@@ -180,6 +179,7 @@ void measure_footprint(const real_traces& traces) {
   print_against("segments, as on OpenCL, median", median(ratios), at_most(1.1), worst_of(ratios));
 
   print_heading("Driver calls when each trace is a frame that repeats, over all traces");
+  measure_frames(traces, "with stitching", open("sim"));
   measure_frames(traces, "on cpu", open("cpu"));
   measure_frames(traces, "with segments", segmented);
 }

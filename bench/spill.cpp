@@ -24,7 +24,7 @@ void measure_half_budget(const real_traces& traces) {
     const detail::replay_options half{.budget_bytes = peak / 2, .spill = true};
     const pool_stats stats = detail::replay(each.calls, open("sim"), half).stats;
     spilled.push_back(static_cast<double>(stats.peak_spilled_bytes) / static_cast<double>(peak));
-    driver_calls.push_back(static_cast<double>(stats.driver_allocations + stats.driver_frees) /
+    driver_calls.push_back(static_cast<double>(stats.memory_calls) /
                            static_cast<double>(each.calls.allocations));
     ns.push_back(detail::replay(each.calls, open("cpu"), half).ns_per_operation.value());
     roomy_ns.push_back(

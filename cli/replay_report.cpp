@@ -38,8 +38,9 @@ void print_figures(const replay_report& report) {
     print_held("the program held", *recorded.recorded_peak_reserved_bytes, recorded);
   }
   print_row("driver calls",
-            fmt::format("{}, {}, {}", counted(result.stats.driver_allocations, "allocation"),
-                        counted(result.stats.driver_frees, "free"),
+            fmt::format("{} for memory, to grow {} and shrink {}; {}", result.stats.memory_calls,
+                        counted(result.stats.driver_allocations, "time"),
+                        counted(result.stats.driver_frees, "time"),
                         counted(result.stats.fences, "fence")));
   if (result.ns_per_operation) {
     const auto& first = result.first_pass_ns_per_operation;
@@ -94,6 +95,7 @@ void print_as_json(const replay_report& report) {
       {"spilled_bytes", stats.peak_spilled_bytes},
       {"driver_allocations", stats.driver_allocations},
       {"driver_frees", stats.driver_frees},
+      {"memory_calls", stats.memory_calls},
       {"fences", stats.fences},
       {"ns_per_operation", or_null(report.result.ns_per_operation)},
       {"first_pass_ns_per_operation", or_null(report.result.first_pass_ns_per_operation)},

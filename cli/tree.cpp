@@ -82,6 +82,7 @@ void print_tree_as_json(const detail::sector_job& job, const detail::sector_resu
                  {"batch_columns", made.batch_columns},
                  {"peak_held_bytes", made.peak_held_bytes},
                  {"driver_allocations", made.driver_allocations},
+                 {"memory_calls", made.memory_calls},
                  {"stage_seconds",
                   {{"reading", made.spent.reading},
                    {"waiting_for_the_device", made.spent.waiting_for_the_device},

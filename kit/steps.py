@@ -64,6 +64,7 @@ def all_steps(traces: Path) -> list[Step]:
         tests("opencl_tests", 4, "weir_device_tests", "*/opencl", "opencl"),
         tests("opencl_poseidon_tests", 2, "weir_poseidon_tests", "*/opencl", "opencl"),
         benchmark("allocators", 7, "cuda"),
+        benchmark("pointers", 1, "pointers_cuda"),
         benchmark("scans", 4, "scan_cuda", "hardware"),
         benchmark("poseidon", 5, "poseidon_cuda", "hardware"),
         benchmark("poseidon_shapes", 3, "shapes_cuda", "hardware"),
@@ -72,5 +73,6 @@ def all_steps(traces: Path) -> list[Step]:
         framework("pytorch_streams", 2, "pytorch", "kit/frameworks.py", "pytorch"),
         framework("cupy_streams", 2, "cupy", "kit/frameworks.py", "cupy"),
         framework("cupy_example", 1, "cupy", "examples/adapters/with_cupy.py"),
+        framework("growth", 2, "pytorch", "bench/gpu_footprint.py", "growth", "ragged_steps"),
         framework("training", 4, "pytorch", "bench/pytorch.py", "--device=cuda", "--rounds=2"),
     ]

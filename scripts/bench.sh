@@ -29,6 +29,24 @@ measure_trees() {
   fi
 }
 
+has_gpu() {
+  "$root/build/release/bin/weir" devices | grep -q '^cuda:0'
+}
+
+on_stand_in() {
+  LD_LIBRARY_PATH=$root/build/release/standin WEIR_STANDIN_MIB=81920 "$@"
+}
+
+# Only the stand-in counts calls, and what a job holds is the same there as on a GPU.
+measure_jobs() {
+  if ! has_nvcc; then
+    echo "dev: PyTorch's jobs are skipped, since the stand-in needs CUDA 13's toolkit" >&2
+    return
+  fi
+  on_stand_in env LD_PRELOAD=libruntime.so "$with_pytorch/bin/python" -B \
+    "$root/bench/gpu_footprint.py" --also "$traces/../pytorch/workloads.py"
+}
+
 # Builds everything first, so that nothing else runs while times are taken.
 bench() {
   local traces=$root/../shared/traces
@@ -39,7 +57,7 @@ bench() {
   local each chosen=("$@") sections=() on_cuda=() with_pytorch=$root/build/with_pytorch
   for each in "$@"; do
     case $each in
-      idle | pytorch | scan_sycl | trees) ;;
+      idle | jobs | pytorch | scan_sycl | trees) ;;
       cuda | *_cuda | shapes_opencl) on_cuda+=("$each") ;;
       *) sections+=("$each") ;;
     esac
@@ -64,10 +82,15 @@ bench() {
     build_probe_of_0_1
     if has_nvcc; then require_nvdisasm; fi
   fi
-  if is_chosen pytorch; then
+  if has_nvcc && { ((with_cuda)) || is_chosen jobs; }; then
+    require "${test_needs[@]}"
+    configure release -DWEIR_BUILD_TESTS=ON
+    compile release weir_standin_runtime
+  fi
+  if is_chosen pytorch || is_chosen jobs; then
     require_pytorch
     "$pytorch/bin/python" -m venv --system-site-packages "$with_pytorch"
-    "$with_pytorch/bin/pip" install -q "$root" >&2
+    "$with_pytorch/bin/pip" install -q "$root" transformers >&2
   fi
   if is_chosen scan_sycl; then
     require "${test_needs[@]}"
@@ -81,6 +104,10 @@ bench() {
   {
     if (($# == 0 || ${#sections[@]} != 0)); then "$bin/weir_bench" "$traces" "${sections[@]}"; fi
     if ((with_cuda)); then "$bin/weir_bench_cuda" "$traces" "${on_cuda[@]}"; fi
+    if ((with_cuda)) && is_chosen pointers_cuda && ! has_gpu; then
+      on_stand_in "$bin/weir_bench_cuda" "$traces" pointers_cuda
+    fi
+    if is_chosen jobs; then measure_jobs; fi
     if is_chosen scan_sycl; then "$root/build/sycl/bin/weir_bench_sycl"; fi
     if is_chosen trees; then measure_trees; fi
     if is_chosen idle; then "$python/python" "$root/bench/idle.py" "$bin/weir"; fi

@@ -38,7 +38,7 @@ gpu_kit() {
   cp build/release/bin/weir{,_device_tests,_poseidon_tests,_bench_cuda} "$made/bin"
   ldd "$made"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u | grep -vE "$system_libraries" |
     xargs -d '\n' cp -t "$made/lib"
-  cp --parents LICENSE kit/*.py bench/{pytorch,rows}.py examples/adapters/with_{cupy,pytorch}.py \
+  cp --parents LICENSE kit/*.py bench/{pytorch,rows,gpu_*}.py examples/adapters/with_{cupy,pytorch}.py \
     python/weir/*.py samples/transformer.json.gz "$made"
   cp build/release/python/_native.cpython-312-*.so "$made/python/weir"
   strip "$made"/bin/* "$made"/python/weir/*.so

@@ -111,9 +111,11 @@ require_nvdisasm() {
   "$python/pip" install -q --target "$root/build/nvdisasm" 'nvidia-cuda-nvdisasm==13.*' >&2
 }
 
+# The CUDA build, which runs on the CPU too.
 pytorch=$root/build/pytorch
 require_pytorch() {
-  from_conda "$pytorch" bin/python python=3.12 'pytorch-cpu=2.13' pip
+  from_conda "$pytorch" bin/python python=3.12 pip
+  [[ -x $pytorch/bin/torchrun ]] || "$pytorch/bin/pip" install -q --no-compile torch==2.11.0 numpy >&2
 }
 
 # The GPU kit's module is for this version.

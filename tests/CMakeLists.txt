@@ -95,6 +95,7 @@ if(CUDAToolkit_FOUND)
     cuda/kernels_test.cpp
     cuda/libraries_test.cpp
     cuda/memory_test.cpp
+    cuda/pages_test.cpp
     cuda/pointers_test.cpp
     cuda/scan_test.cpp
     cuda/standin_test.cpp
@@ -149,6 +150,7 @@ add_executable(weir_tests
   memory/residency_test.cpp
   memory/scratchpad_test.cpp
   memory/spill_test.cpp
+  memory/stitching_test.cpp
   os/host_memory_test.cpp
   support/files.cpp
   trace/csv_test.cpp
@@ -242,7 +244,7 @@ endif()
 
 add_executable(weir_heap_test memory/heap_test.cpp support/heap_count.cpp)
 target_link_libraries(weir_heap_test PRIVATE weir_test_support)
-gtest_discover_tests(weir_heap_test)
+gtest_discover_tests(weir_heap_test PROPERTIES ENVIRONMENT_MODIFICATION ${driver_path})
 
 function(add_package_test name script)
   add_test(NAME package.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/${script} ${ARGN})

@@ -31,3 +31,5 @@ add_mutant(that_waits_below_the_limit pool/search.cpp
 add_mutant(whose_arena_does_not_wait scratch/arena_order.cpp "pending_ = true" "pending_ = false")
 add_mutant(whose_scratch_is_freed_early scratch/scratchpad.cpp
   "free(held, nullptr, covering)" "free(held, nullptr, 1)")
+add_mutant(that_stitches_without_the_wait pool/stitcher.cpp "id != no_view && !is_ready" "false")
+add_mutant(that_unmaps_a_view_in_use pool/view_cache.cpp " && each.last_use <= used_by" "")

@@ -5,6 +5,8 @@
 
 #include <dlfcn.h>
 
+#include <weir/cuda_pointers.hpp>
+
 #include "backends/cuda/api.hpp"
 #include "trace/replay/player.hpp"
 
@@ -48,6 +50,17 @@ struct driver_pool {
   decltype(&cuMemPoolDestroy) destroy = DRIVER(cuMemPoolDestroy);
 };
 
+struct weir_pointers {
+  [[nodiscard]] CUdeviceptr allocate(std::size_t bytes, CUstream on) const {
+    return detail::cu::as_address(pool.allocate(bytes, on));
+  }
+  void free(CUdeviceptr address, std::size_t /*bytes*/, CUstream on) const {
+    pool.free(detail::cu::as_pointer(address), on);
+  }
+
+  cuda::pointer_pool pool;
+};
+
 class weir_rival final : public rival {
  public:
   weir_rival(const trace& calls, const device& gpu, std::vector<stream> streams)
@@ -84,6 +97,13 @@ std::unique_ptr<rival> make_malloc_async(const trace& calls, const std::vector<C
 std::unique_ptr<rival> make_weir(const trace& calls, const device& gpu,
                                  std::vector<stream> streams) {
   return std::make_unique<weir_rival>(calls, gpu, std::move(streams));
+}
+
+std::unique_ptr<rival> make_weir_pointers(const trace& calls, const device& gpu,
+                                          const std::vector<CUstream>& streams,
+                                          stream_options options) {
+  return std::make_unique<pointer_rival<weir_pointers>>(calls, streams,
+                                                        cuda::pointer_pool(gpu, {}, options));
 }
 
 }  // namespace weir::bench

@@ -35,8 +35,8 @@ class rival {
 template <class Allocator>
 class pointer_rival final : public rival {
  public:
-  pointer_rival(const trace& calls, std::vector<CUstream> streams)
-      : streams_(std::move(streams)), blocks_(calls.slots) {}
+  pointer_rival(const trace& calls, std::vector<CUstream> streams, const auto&... options)
+      : allocator_{options...}, streams_(std::move(streams)), blocks_(calls.slots) {}
 
   void play(std::span<const detail::operation> steps) override {
     for (const detail::operation& step : steps) {
@@ -79,5 +79,8 @@ std::unique_ptr<rival> make_malloc_async(const trace& calls, const std::vector<C
 std::unique_ptr<rival> make_rmm(const trace& calls, const std::vector<CUstream>& streams);
 std::unique_ptr<rival> make_weir(const trace& calls, const device& gpu,
                                  std::vector<stream> streams);
+std::unique_ptr<rival> make_weir_pointers(const trace& calls, const device& gpu,
+                                          const std::vector<CUstream>& streams,
+                                          stream_options options);
 
 }  // namespace weir::bench

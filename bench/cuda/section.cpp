@@ -169,6 +169,12 @@ void measure_on_streams(const device& gpu, const std::vector<trace>& traces, std
   print_beside(
       on_all("weir, foreign streams", [&](auto& calls) { return make_weir(calls, gpu, foreign); }),
       peers, count, 1);
+  const auto pointers = [&](std::string_view name, stream_options options, double aim) {
+    const auto make = [&](auto& calls) { return make_weir_pointers(calls, gpu, raw, options); };
+    print_beside(on_all(name, make), peers, count, aim);
+  };
+  pointers("weir's pointers, announced", {.announced_captures = true}, 5);
+  pointers("weir's pointers, by default", {.eager_fences = true}, 1);
 }
 
 void measure_allocators(const device& gpu, const std::vector<trace>& traces) {

@@ -58,7 +58,7 @@ class packed_addresses {
     std::vector<detail::extent> used;
     used.reserve(blocks.size() + past.holdings.size());
     for (const block_life* each : blocks)
-      used.push_back({each->address, each->address + each->bytes});
+      past.for_each_piece(*each, [&](detail::extent part) { used.push_back(part); });
     for (const auto& each : past.holdings)
       used.push_back({each.address, each.address + each.bytes});
     std::sort(used.begin(), used.end(), [](auto a, auto b) { return a.begin < b.begin; });
@@ -154,21 +154,30 @@ std::vector<const block_life*> most_visible(const history& past, std::size_t mos
   return chosen;
 }
 
-/// Five numbers for each block, and four for each change of what is held.
+/// Five numbers for each block, and four for each change of what is held. Each piece of a stitched
+/// block is drawn as a block, and `wholes` has the size of the whole and where in it the piece
+/// starts.
 std::string space_as_json(const history& past, page_names& names) {
   for (std::size_t most = most_page_blocks;; most = most * 3 / 4) {
     const std::vector<const block_life*> chosen = most_visible(past, most);
     const packed_addresses packed(past, chosen);
     json_list blocks;
+    json_list wholes;
     detail::moment last = 0;
     for (const block_life* each : chosen) {
-      blocks.add_number(each->born - std::exchange(last, each->born));
-      blocks.add_number(std::min(each->died, past.events + 1) - each->born);
-      blocks.add_number(packed(each->address));
-      blocks.add_number(each->bytes);
-      blocks.add_number(names.stack(each->stack));
+      std::uint64_t earlier = 0;
+      past.for_each_piece(*each, [&](detail::extent part) {
+        if (part.size() != each->bytes)
+          wholes.add(fmt::format(R"("{}":[{},{}])", blocks.count() / 5, each->bytes, earlier));
+        earlier += part.size();
+        blocks.add_number(each->born - std::exchange(last, each->born));
+        blocks.add_number(std::min(each->died, past.events + 1) - each->born);
+        blocks.add_number(packed(part.begin));
+        blocks.add_number(part.size());
+        blocks.add_number(names.stack(each->stack));
+      });
     }
-    if (blocks.text().size() > most_block_text) {
+    if (blocks.text().size() + wholes.text().size() > most_block_text) {
       most = std::min(most, chosen.size());
       continue;
     }
@@ -180,8 +189,8 @@ std::string space_as_json(const history& past, page_names& names) {
     }
     const auto placed = std::count_if(past.blocks.begin(), past.blocks.end(),
                                       [](const block_life& each) { return each.address != 0; });
-    return fmt::format(R"("space":{},"allBlocks":{},"blocks":[{}],"holdings":[{}])", packed.size(),
-                       placed, blocks.text(), holdings.text());
+    return fmt::format(R"("space":{},"allBlocks":{},"blocks":[{}],"wholes":{{{}}},"holdings":[{}])",
+                       packed.size(), placed, blocks.text(), wholes.text(), holdings.text());
   }
 }
 

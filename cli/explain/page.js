@@ -11,8 +11,11 @@ for (let i = 0, at = 0; i < count; i++) born[i] = at += data.blocks[5 * i];
 const died = (i) => born[i] + data.blocks[5 * i + 1];
 const address = (i) => data.blocks[5 * i + 2];
 const size = (i) => data.blocks[5 * i + 3];
+const wholeSize = (i) => data.wholes[i]?.[0] ?? size(i);
+const startsBlock = (i) => !data.wholes[i]?.[1];
 const stack = (i) => data.stacks[data.blocks[5 * i + 4]];
 const siteOf = Uint32Array.from(born, (_, i) => stack(i)[0]);
+const blockCount = born.filter((_, i) => startsBlock(i)).length;
 
 const whole = () => ({ time: [0, end], space: [0, Math.max(data.space, 1)] });
 let view = whole();
@@ -40,7 +43,7 @@ const pixel = ([r, g, b], shade = 1) => (255 << 24) | ((b * shade) << 16) | ((g 
 const sites = (() => {
   const all = data.names.map((name, id) => ({ id, name, atPeak: 0, blocks: 0 }));
   for (let i = 0; i < count; i++) {
-    all[siteOf[i]].blocks++;
+    if (startsBlock(i)) all[siteOf[i]].blocks++;
     if (born[i] <= data.peak && data.peak < died(i)) all[siteOf[i]].atPeak += size(i);
   }
   const used = all.filter((each) => each.blocks).sort((a, b) => b.atPeak - a.atPeak || b.blocks - a.blocks);
@@ -140,14 +143,14 @@ function drawSpace() {
     if (chosenSite >= 0 && siteOf[i] !== chosenSite) continue;
     const colour = colourOf[siteOf[i]];
     paint(born[i], died(i), address(i), address(i) + size(i), fills[colour], edges[colour]);
-    shown++;
+    if (startsBlock(i)) shown++;
   }
   context.putImageData(image, 0, 0);
   drawMarks(context);
   element("about-space").textContent =
     `${shown.toLocaleString("en")} blocks in ${bytes(a1 - a0)}` +
     `${data.placedByWeir ? ", where weir's pool puts them" : ""}${heldAreas.length ? ". Grey is held but free" : ""}.` +
-    (count < data.allBlocks ? ` Shortened: the picture and the table have only the largest and longest-lived of ${data.allBlocks.toLocaleString("en")}.` : "");
+    (blockCount < data.allBlocks ? ` Shortened: the picture and the table have only the largest and longest-lived of ${data.allBlocks.toLocaleString("en")}.` : "");
 }
 
 function draw() {
@@ -216,7 +219,7 @@ function describeBlock(event, place, slackEvents, slackBytes) {
   if (best < 0) return "";
   const [site, ...frames] = stack(best).map((id) => data.names[id]);
   return [
-    `${bytes(size(best))} (${size(best).toLocaleString("en")} bytes), ${site}`,
+    `${best in data.wholes ? "a piece of " : ""}${bytes(wholeSize(best))} (${wholeSize(best).toLocaleString("en")} bytes), ${site}`,
     `from ${born[best] ? moment(born[best]) : "before the trace"} to ${died(best) < end ? moment(died(best)) : "the end"}`,
     ...frames.map((each) => "  " + each),
   ].join("\n");

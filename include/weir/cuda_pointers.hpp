@@ -20,7 +20,8 @@ namespace weir::cuda {
 class WEIR_API pointer_pool {
  public:
   /// The memory is `memory::device`. Streams are adopted as they are named, with `streams`: turn
-  /// eager fences off to promise that none of them is destroyed before the pool.
+  /// eager fences off to promise that none of them is destroyed before the pool. If captures are
+  /// announced too, by a `capture_scope` on any stream of the device, a warm pool calls no driver.
   explicit pointer_pool(const device& owner, const pool_options& options = {},
                         stream_options streams = {.eager_fences = true});
   // There is no move, so that it is never empty.

@@ -65,6 +65,8 @@ struct pool_stats {
   std::size_t fences = 0;              ///< Fences that the pool put on streams.
   std::size_t stream_waits = 0;        ///< Times that it made one stream wait for another.
   std::size_t host_waits = 0;          ///< Times that it blocked the caller.
+  /// The driver's own calls that took, mapped, unmapped or returned memory. One growth is several.
+  std::size_t memory_calls = 0;
 };
 
 /// A stream-ordered allocator for one kind of memory on one device. Any thread may use it.

@@ -22,6 +22,9 @@ struct stream_options {
   /// its `weir::stream` needs this. It also lets other streams have the block as soon as its own
   /// work is done, whatever was enqueued after the free.
   bool eager_fences = false;
+  /// For an adopted CUDA stream: promises that it is captured into a graph only inside a
+  /// `cuda::capture_scope`. weir then need not ask the driver at each allocation.
+  bool announced_captures = false;
 };
 
 /// A point in a stream's work. It may outlive the stream. A default-constructed event is done.

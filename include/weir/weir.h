@@ -126,7 +126,8 @@ typedef struct weir_pool_stats {
   size_t held_bytes;
   size_t peak_held_bytes;
   size_t spilled_bytes;
-  size_t driver_allocations;
+  size_t driver_allocations;  ///< Times that the pool grew.
+  size_t memory_calls;  ///< The driver's own calls that took, mapped, unmapped or returned memory.
 } weir_pool_stats;
 
 WEIR_API weir_status weir_pool_create(weir_device* device, const weir_pool_options* options,

@@ -32,9 +32,8 @@ const cuda::pointer_pool& gpu_allocator::at(int gpu) {
   if (!found.made) {
     const std::lock_guard lock(making_);
     if (!found.made) {
-      // The frameworks reach across GPUs with peer access, which does not cover mapped pages.
-      const pool_options options{.budget = budget(), .driver_allocated = slots_.size() > 1};
-      found.memory.emplace(open("cuda:" + std::to_string(gpu)), options, streams_);
+      found.memory.emplace(open("cuda:" + std::to_string(gpu)), pool_options{.budget = budget()},
+                           streams_);
       found.made = true;
     }
   }

@@ -59,6 +59,7 @@ std::map<std::string, std::size_t> stats_of(framework_allocator& self, int index
           {"held_bytes", now.held_bytes},
           {"peak_held_bytes", now.peak_held_bytes},
           {"driver_allocations", now.driver_allocations},
+          {"memory_calls", now.memory_calls},
           {"driver_frees", now.driver_frees}};
 }
 

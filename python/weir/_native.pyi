@@ -10,7 +10,8 @@ class Allocator:
         """The most bytes that each pool may hold."""
 
     def stats(self, *, index: int = 0) -> dict[str, int]:
-        """live_bytes and held_bytes, each with its peak_; driver_allocations and driver_frees."""
+        """live_bytes and held_bytes, each with its peak_; driver_allocations and driver_frees,
+        the times that the pool grew and shrank; and memory_calls, the driver's calls for that."""
 
     def trim(self, *, index: int = 0) -> None:
         """Gives back what is free and no longer in use by any stream."""

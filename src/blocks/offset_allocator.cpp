@@ -224,13 +224,13 @@ bool offset_allocator::has_spare_of(extent sizes) const {
 }
 
 void offset_allocator::list_near(shelf_id on, std::size_t size, std::size_t most,
-                                 std::vector<block_id>& ids) const {
+                                 std::vector<block_id>& ids, std::size_t least) const {
   if (on == shelf::frontier) {
     for (const segment_id range : ranges_) ids.push_back(segments_[range].frontier);
     return;
   }
   index(on).list_upwards(blocks_, size, most, ids);
-  index(on).list_downwards(blocks_, size, most, ids);
+  index(on).list_downwards(blocks_, size, most, ids, least);
   if (on != shelf::idle && (on < shelf::first_owner || on % 2 != 0)) return;
   std::array left{most, most};  // too small, and large enough
   for (const segment_id each : with_spares_) {

@@ -37,6 +37,8 @@ class offset_allocator {
     /// A block that takes the spare takes along a rest of up to this size, so that nothing else can
     /// lodge there.
     std::size_t largest_slack = 0;
+    /// `take` leaves the spare alone from this offset on.
+    std::size_t reserve_from = SIZE_MAX;
 
     // The allocator fills in the rest.
     block_id first = no_block;
@@ -126,6 +128,18 @@ class offset_allocator {
     segments_[id].opened_to = size;
     segments_[id].opened_serial = ++last_serial_;
   }
+  /// Makes a reserve of all the memory that the ranges get from now on, or ends that.
+  void set_reserves(bool wanted) {
+    for (const segment_id id : ranges_) {
+      segment& range = segments_[id];
+      range.reserve_from =
+          wanted ? std::min(range.reserve_from, blocks_[range.frontier].offset) : SIZE_MAX;
+    }
+  }
+  /// How many of the bytes lie in the segment's reserve, or would.
+  [[nodiscard]] std::size_t in_reserve(segment_id id, extent bytes) const {
+    return overlap_of(bytes, {segments_[id].reserve_from, SIZE_MAX}).size();
+  }
   /// Takes the addresses from `size` on out of a range's frontier.
   void shorten_range(segment_id id, std::size_t size);
   /// Forgets a segment that is one block: set aside, or a frontier.
@@ -145,10 +159,13 @@ class offset_allocator {
   [[nodiscard]] bool has_spare_of(extent sizes) const;
   /// Appends the shelf's blocks that are nearest to `size`: up to `most` on either side of it, and
   /// of the spares, those that fit and those that do not.
-  void list_near(shelf_id on, std::size_t size, std::size_t most, std::vector<block_id>& ids) const;
-  /// Appends up to `most` of the shelf's largest holes, and as many spares.
-  void list_largest(shelf_id on, std::size_t most, std::vector<block_id>& ids) const {
-    list_near(on, size_index::largest_size, most, ids);
+  void list_near(shelf_id on, std::size_t size, std::size_t most, std::vector<block_id>& ids,
+                 std::size_t least = 0) const;
+  /// Appends up to `most` of the shelf's largest holes, and as many spares. It leaves out most of
+  /// the holes below `least`.
+  void list_largest(shelf_id on, std::size_t most, std::vector<block_id>& ids,
+                    std::size_t least = 0) const {
+    list_near(on, size_index::largest_size, most, ids, least);
   }
   [[nodiscard]] std::vector<block_id> list(shelf_id on) const;
   /// The first offset in the block, or after it, whose address is aligned.
@@ -201,7 +218,8 @@ class offset_allocator {
       segment& each = segments_[*id];
       if (opened != nullptr && opened->opened_serial < each.serial) break;
       const block& spare = blocks_[each.spare];
-      if (spare.size >= size && (spare.shelf == owner || spare.shelf == shelf::idle)) {
+      if (spare.size >= size && (spare.shelf == owner || spare.shelf == shelf::idle) &&
+          spare.offset + size <= each.reserve_from) {
         if (size >= each.smallest_request) return each.spare;
         if (size >= each.opened_to &&
             (opened == nullptr || each.opened_serial < opened->opened_serial)) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <vector>
+#include <span>
 
 #include "blocks/offset_allocator.hpp"
 
@@ -23,9 +23,9 @@ inline run whole_block(const offset_allocator& blocks, block_id id) {
 }
 
 /// Calls `visit(run)` once for each run of blocks that `admits` which has one of the seeds in it.
-/// `visit` must not change the allocator.
+/// It reorders the seeds. `visit` must not change the allocator.
 template <class Admits, class Visit>
-void for_each_run(const offset_allocator& blocks, std::vector<block_id> seeds, Admits admits,
+void for_each_run(const offset_allocator& blocks, std::span<block_id> seeds, Admits admits,
                   Visit visit) {
   const auto continues = [&](block_id id) {
     return blocks[id].shelf >= shelf::frontier && admits(id);

@@ -80,10 +80,11 @@ class alignas(4096) size_index {
     }
   }
 
-  /// The same, for the bins below that of `size`.
+  /// The same, for the bins below that of `size`, down to that of `least`.
   void list_downwards(const block_store& blocks, std::size_t size, std::size_t most,
-                      std::vector<block_id>& ids) const {
-    for (unsigned bin = used_bin_below(bin_of(size)); bin != bin_count && most != 0;
+                      std::vector<block_id>& ids, std::size_t least) const {
+    const unsigned last = bin_of(std::max(least, granule));
+    for (unsigned bin = used_bin_below(bin_of(size)); bin != bin_count && bin >= last && most != 0;
          bin = used_bin_below(bin)) {
       most -= list_bin(blocks, bin, most, ids);
     }

@@ -76,8 +76,9 @@ weir_status weir_pool_allocate_spillable(weir_pool* pool, size_t bytes, weir_str
 weir_status weir_pool_get_stats(const weir_pool* pool, weir_pool_stats* stats) {
   return c::attempt([&] {
     const weir::pool_stats now = c::given(pool, "the pool").pool.stats();
-    c::write_report(stats, {0, now.live_bytes, now.peak_live_bytes, now.held_bytes,
-                            now.peak_held_bytes, now.spilled_bytes, now.driver_allocations});
+    c::write_report(stats,
+                    {0, now.live_bytes, now.peak_live_bytes, now.held_bytes, now.peak_held_bytes,
+                     now.spilled_bytes, now.driver_allocations, now.memory_calls});
   });
 }
 

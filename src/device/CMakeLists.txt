@@ -5,5 +5,6 @@ target_sources(weir_pool PRIVATE
   host_region.cpp
   ledger.cpp
   operands.cpp
+  page_table.cpp
   stacks.cpp
   stream_state.cpp)

@@ -23,11 +23,15 @@ std::uintptr_t region::address_space() const {
   return address() != 0 ? 0 : id_ + 1;
 }
 
-bool region::commit(std::size_t /*offset*/, std::size_t /*bytes*/) {
+bool region::commit(extent /*part*/, std::size_t /*page_bytes*/) {
   throw error("this memory of " + device().info().name + " has no pages");
 }
 
-void region::decommit(std::size_t /*offset*/, std::size_t /*bytes*/) {
+bool region::move_here(std::size_t /*offset*/, region& /*from*/, extent /*pages*/) {
+  throw error("this memory of " + device().info().name + " has no pages that move");
+}
+
+void region::decommit(extent /*pages*/) {
   throw error("this memory of " + device().info().name + " has no pages");
 }
 
@@ -50,6 +54,10 @@ void device_state::refuse_kind(memory kind) const {
 
 std::unique_ptr<region> device_state::reserve(std::size_t /*bytes*/, std::size_t /*room_bytes*/) {
   throw error(info_.name + " has no virtual memory");
+}
+
+std::unique_ptr<region> device_state::stitch(std::span<const range_part> /*parts*/) {
+  throw error(info_.name + " cannot map a page twice");
 }
 
 std::shared_ptr<default_pools> device_state::share_default_pools() {

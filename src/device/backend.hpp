@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -62,10 +63,14 @@ class region {
   [[nodiscard]] virtual std::size_t reserved_bytes() const { return 0; }
   /// For ranges: moves their end to a whole number of pages, if it can. No page past it has memory.
   virtual void resize(std::size_t /*bytes*/) {}
-  /// For ranges: puts memory behind whole pages. False if the driver has none.
-  virtual bool commit(std::size_t offset, std::size_t bytes);
-  /// For ranges: takes it away again. Any committed pages may go, however they were committed.
-  virtual void decommit(std::size_t offset, std::size_t bytes);
+  /// For ranges: puts memory behind addresses that have none, in pages of `page_bytes`, which is a
+  /// power of two. The last page has what is left. False if the driver has no memory.
+  virtual bool commit(extent part, std::size_t page_bytes);
+  /// For ranges: takes whole pages away again. No stitched region may still have one of them.
+  virtual void decommit(extent pages);
+  /// For `page_kind::movable`: as a `decommit` there and a `commit` here, but the pages need not be
+  /// faulted in again. If it fails, the other range keeps them.
+  virtual bool move_here(std::size_t offset, region& from, extent pages);
 
   /// Null if the driver hides the pages.
   [[nodiscard]] virtual pager* paging() const { return nullptr; }
@@ -93,11 +98,30 @@ class region {
   std::uint64_t id_;
 };
 
+/// Whole pages of a range.
+struct range_part {
+  region* range;
+  extent pages;
+};
+
+/// How free pages can come to serve a block that does not fit between their neighbours.
+enum class page_kind {
+  /// They are all of the smallest size, and can be moved once nothing uses them.
+  movable,
+  /// Each is an object of the driver's, costs the same calls whatever its size, and can be mapped
+  /// at further addresses.
+  handles,
+};
+
+/// Back ends add each call of this thread's that takes, maps, unmaps or returns pages.
+inline thread_local std::size_t page_calls = 0;
+
 /// How one kind of memory behaves on a device.
 struct memory_traits {
   ledger* account = nullptr;
-  std::size_t page_bytes = 0;  ///< 0 without virtual memory.
-  bool ranges_grow = false;    ///< Whether `region::resize` mostly works.
+  std::size_t page_bytes = 0;  ///< The smallest; 0 without virtual memory.
+  page_kind pages = page_kind::movable;
+  bool ranges_grow = false;  ///< Whether `region::resize` mostly works.
   std::size_t largest_allocation = SIZE_MAX;
   std::size_t alignment = 1;  ///< That every block needs.
   bool poisoned = false;      ///< Whether a sanitizer wants to know what is free.
@@ -144,6 +168,8 @@ class device_state : public std::enable_shared_from_this<device_state> {
   virtual std::unique_ptr<region> allocate(const segment_request& wanted) = 0;
   /// For kinds with pages: addresses without memory, best where they can grow to `room_bytes`.
   virtual std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes);
+  /// For `page_kind::handles`: those pages once more, one after another at new addresses.
+  virtual std::unique_ptr<region> stitch(std::span<const range_part> parts);
 
   // For back ends whose pagers are not divisible, since the driver does the keeping.
 

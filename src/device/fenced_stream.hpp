@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <limits>
+#include <memory_resource>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -21,6 +23,19 @@ class fenced_stream : public stream_state {
   /// From now on the native queue may hold work that weir has not seen.
   void expose() { exposed_ = true; }
 
+  void keep_only_fences(std::span<const epoch> needed, epoch newest) final {
+    const std::lock_guard lock(mutex_);
+    const auto last = first_from(std::min(newest, ordered_through()));
+    auto kept = outstanding_.begin();
+    auto next = std::upper_bound(needed.begin(), needed.end(), passed_);
+    for (auto each = kept; each != last && next != needed.end(); ++each) {
+      if (each->ending < *next) continue;
+      next = std::upper_bound(next, needed.end(), each->ending);
+      std::iter_swap(kept++, each);
+    }
+    outstanding_.erase(kept, last);
+  }
+
  protected:
   /// Call after enqueuing anything but a fence. Without any, and unexposed, no fence is needed.
   /// The next seal gives the command its epoch: one read here could end before it is stored.
@@ -38,12 +53,19 @@ class fenced_stream : public stream_state {
     Fence fence;
   };
 
-  /// Nothing, if the epoch is completed.
-  std::optional<entry> first_covering(epoch sealed) {
+  /// Fences up to this epoch are known to be on one native queue, and so to pass in order. Later
+  /// ones may each be on another, which has been given the same handle.
+  void set_ordered_through(epoch last) { ordered_through_.store(last, std::memory_order_release); }
+  [[nodiscard]] epoch ordered_through() const {
+    return ordered_through_.load(std::memory_order_acquire);
+  }
+
+  /// The next fence that a wait for `sealed` needs, once it has that of epoch `waited`.
+  std::optional<entry> next_to_wait_for(epoch sealed, epoch waited = 0) {
     const std::lock_guard lock(mutex_);
-    if (passed_ >= sealed) return std::nullopt;
-    return *std::partition_point(outstanding_.begin(), outstanding_.end(),
-                                 [&](const entry& each) { return each.ending < sealed; });
+    waited = std::max(waited, passed_);
+    if (waited >= sealed) return std::nullopt;
+    return *first_from(std::min(sealed, std::max(waited + 1, ordered_through())));
   }
 
  private:
@@ -62,30 +84,40 @@ class fenced_stream : public stream_state {
 
   epoch query() final {
     const std::lock_guard lock(mutex_);
-    // Fences pass in order, so a few questions settle any number of them.
     const auto passed = [&](const entry& each) { return is_passed(each.fence); };
     if (outstanding_.empty() || !passed(outstanding_.front())) return passed_;
-    auto pending = outstanding_.end();
-    if (outstanding_.size() > 1 && !passed(outstanding_.back())) {
-      pending = std::partition_point(outstanding_.begin() + 1, outstanding_.end() - 1, passed);
-    }
+    // Where fences pass in order, a few questions settle any number of them.
+    const auto second = outstanding_.begin() + 1;
+    const auto unordered = std::partition_point(
+        second, outstanding_.end(),
+        [last = ordered_through()](auto& each) { return each.ending <= last; });
+    const auto pending = unordered == second || passed(*std::prev(unordered))
+                             ? std::find_if_not(unordered, outstanding_.end(), passed)
+                             : std::partition_point(second, std::prev(unordered), passed);
     forget_through(std::prev(pending)->ending);
     return passed_;
   }
 
   void block_host(epoch sealed) final {
-    const std::optional<entry> found = first_covering(sealed);
-    if (!found) return;
-    host_waits_for(found->fence);
-    const std::lock_guard lock(mutex_);
-    forget_through(found->ending);
+    while (const std::optional<entry> found = next_to_wait_for(sealed)) {
+      host_waits_for(found->fence);
+      const std::lock_guard lock(mutex_);
+      forget_through(found->ending);
+    }
   }
 
   void block_stream(stream_state& other, epoch sealed) final {
-    const std::optional<entry> found = static_cast<fenced_stream&>(other).first_covering(sealed);
-    if (!found) return;
-    enqueue_wait(found->fence);
-    note_command();
+    auto& source = static_cast<fenced_stream&>(other);
+    for (auto found = source.next_to_wait_for(sealed); found;
+         found = source.next_to_wait_for(sealed, found->ending)) {
+      enqueue_wait(found->fence);
+      note_command();
+    }
+  }
+
+  auto first_from(epoch ending) {
+    return std::partition_point(outstanding_.begin(), outstanding_.end(),
+                                [&](const entry& each) { return each.ending < ending; });
   }
 
   void forget_through(epoch passed) {
@@ -96,8 +128,11 @@ class fenced_stream : public stream_state {
   std::atomic<bool> exposed_{false};
   std::atomic<bool> new_commands_{false};  // since the last seal
   epoch last_command_ = 0;                 // an epoch that covers the others; only `signal` uses it
+  std::atomic<epoch> ordered_through_{std::numeric_limits<epoch>::max()};
   long_lock mutex_;
-  std::deque<entry> outstanding_;
+  // So that a warm stream does not use the heap.
+  std::pmr::unsynchronized_pool_resource spare_entries_{std::pmr::new_delete_resource()};
+  std::pmr::deque<entry> outstanding_{&spare_entries_};
   epoch passed_ = 0;
 };
 

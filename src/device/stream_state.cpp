@@ -47,7 +47,7 @@ epoch stream_state::seal_locked() {
   const epoch ending = open_++;
   if (signal(ending)) note_completed(ending);
   sealed_.store(ending, std::memory_order_release);
-  if (ending % fences_between_polls == 0) poll();
+  if (ending % fences_between_polls == 0 && !serves_one_pool()) poll();
   return ending;
 }
 

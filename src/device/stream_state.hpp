@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "core/locks.hpp"
 #include "device/backend.hpp"
@@ -29,6 +30,8 @@ struct stream_traits {
   bool borrowed = false;
   /// Each allocation must call `admit_allocation` first.
   bool guarded = false;
+  /// Nothing but one pool waits for its fences, and that pool calls `keep_only_fences`.
+  bool serves_one_pool = false;
 };
 
 /// A stream as a timeline. New work joins the *open* epoch. *Sealing* ends that epoch with a fence,
@@ -47,6 +50,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] std::uint32_t slot() const { return slot_; }
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] bool eager() const { return traits_.eager; }
+  [[nodiscard]] bool serves_one_pool() const { return traits_.serves_one_pool; }
   [[nodiscard]] bool closed() const { return closed_; }
 
   /// Whether it may be fenced on behalf of earlier frees. An eager stream that is gone would
@@ -110,6 +114,9 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   virtual bool retain_until_done(const std::shared_ptr<void>& /*object*/) { return false; }
   /// Throws a failure of completed work that has not been reported yet.
   virtual void report_failure() {}
+  /// Lets go of fences before `newest` that cover none of these epochs, which are in order. It asks
+  /// no driver. A wait for another epoch is still right, but may take longer.
+  virtual void keep_only_fences(std::span<const epoch> /*needed*/, epoch /*newest*/) {}
 
  protected:
   /// Enqueues a fence. Epochs rise, with gaps. May return true if it is known to be passed already.

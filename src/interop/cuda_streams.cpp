@@ -1,46 +1,71 @@
 #include "interop/cuda_streams.hpp"
 
-#include "backends/cuda/api.hpp"
+#include <mutex>
+
 #include "device/access.hpp"
 
 namespace weir::detail {
+namespace {
 
-/// Nothing during a capture, which the question could spoil.
-std::optional<unsigned long long> adopted_cuda_streams::id_of(CUstream_st* handle) const {
-  const in_context scope(cuda::context(owner_));
-  int capture = cu::not_capturing;
-  cuda_check(cuda_api().cuStreamIsCapturing(handle, &capture), "cuStreamIsCapturing");
-  if (capture != cu::not_capturing) return std::nullopt;
-  unsigned long long id = 0;
-  cuda_check(cuda_api().cuStreamGetId(handle, &id), "cuStreamGetId");
-  return id;
+/// Each of them is kept, and polled by itself.
+constexpr epoch most_doubted_fences = 4096;
+
+cuda_stream& state_of(const stream& adopted) {
+  return static_cast<cuda_stream&>(access::state(adopted));
 }
 
-stream adopted_cuda_streams::at(CUstream_st* handle) {
-  if (handle == nullptr) handle = cu::legacy_stream();
-  const bool per_thread = handle == cu::per_thread_stream();
-  // A destroyed stream's work may still run when its handle is given to a new one, which must not
-  // inherit its frees. The same goes for a thread that has ended.
-  const bool may_be_new = per_thread || (options_.eager_fences && handle != cu::legacy_stream());
-  const auto id = may_be_new ? id_of(handle) : std::nullopt;
-  const std::pair key{handle, per_thread ? std::this_thread::get_id() : std::thread::id()};
+}  // namespace
+
+stream adopted_cuda_streams::to_allocate_on(CUstream_st* handle) {
+  const stream known = at(handle);
+  if (!is_never_captured(handle) && state_of(known).driver_is_capturing())
+    state_of(known).refuse_allocation_in_capture();
+  const stream current = verified(known, handle);
+  cuda_stream& state = state_of(current);
+  if (state.eager() && !state.owes_no_fence() && !state.is_captured()) state.make_owed_fence();
+  return current;
+}
+
+stream adopted_cuda_streams::to_use_on(CUstream_st* handle) {
+  const stream known = at(handle);
+  const cuda_stream& state = state_of(known);
+  return state.may_be_replaced() && !state.driver_is_capturing() ? verified(known, handle) : known;
+}
+
+stream adopted_cuda_streams::to_free_on(CUstream_st* handle) {
+  const stream known = at(handle);
+  return state_of(known).doubted_fences() < most_doubted_fences ? known : to_use_on(handle);
+}
+
+stream adopted_cuda_streams::verified(const stream& known, CUstream_st* handle) {
+  cuda_stream& state = state_of(known);
+  return !state.may_be_replaced() || state.is_still_the_same() ? known : at(handle, &state);
+}
+
+stream adopted_cuda_streams::at(CUstream_st* handle, const stream_state* replaced) {
+  use_driver(backend_kind::cuda);
+  handle = named(handle);
+  const std::pair key{handle, handle == cu::per_thread_stream() ? thread_number() : 0};
 
   const std::lock_guard lock(mutex_);
   if (known_.size() >= sweep_at_) sweep();
   auto found = known_.find(key);
-  if (found == known_.end() || (id && id != found->second.id)) {
-    const known_stream adopted{id, cuda::adopt_stream(owner_, handle, options_)};
-    found = known_.insert_or_assign(key, adopted).first;
+  if (found == known_.end() || found->second.state == replaced) {
+    const stream adopted = access::wrap(
+        cuda_stream::adopt(device_.self(), handle, options_, cuda_stream::adopter::pointer_pool));
+    found = known_.insert_or_assign(key, known_stream{handle, adopted, &state_of(adopted)}).first;
   }
-  found->second.named_since_sweep = true;
-  return found->second.adopted;
+  known_stream& known = found->second;
+  known.named_since_sweep = true;
+  if (!known.state->eager()) recent_[place_of(handle)].store(&known, std::memory_order_release);
+  return known.adopted;
 }
 
 void adopted_cuda_streams::sweep() {
   constexpr std::size_t least_between_sweeps = 64;
   for (auto each = known_.begin(); each != known_.end();) {
     // A free during a capture gets its fence only when the stream is next named.
-    const stream_state& state = access::state(each->second.adopted);
+    const stream_state& state = *each->second.state;
     const bool goes = !std::exchange(each->second.named_since_sweep, false) && state.eager() &&
                       state.owes_no_fence();
     each = goes ? known_.erase(each) : std::next(each);
@@ -50,10 +75,9 @@ void adopted_cuda_streams::sweep() {
 
 std::optional<stream> adopted_cuda_streams::if_foreign(CUstream_st* handle) const {
   if (cu::as_address(handle) <= cu::as_address(cu::per_thread_stream())) return std::nullopt;
-  const in_context scope(cuda::context(owner_));
-  cu::context its = nullptr;
-  cuda_check(cuda_api().cuStreamGetCtx(handle, &its), "cuStreamGetCtx");
-  if (its == cuda::context(owner_)) return std::nullopt;
+  const in_context scope(device_.context());
+  const cu::context its = cuda_context_of(handle);
+  if (its == device_.context()) return std::nullopt;
   return cuda::adopt_stream(cuda::adopt_context(its), handle);
 }
 

@@ -2,11 +2,36 @@
 
 #include <algorithm>
 
+#include "core/address_table.hpp"
 #include "device/access.hpp"
-#include "interop/buffer_table.hpp"
+#include "interop/bare_addresses.hpp"
 #include "memory/pool/pool_state.hpp"
 
 namespace weir {
+
+/// Several resources may share a pool, and each frees its own blocks in the end.
+class detail::buffer_table {
+ public:
+  void add(const void* address, buffer block) {
+    const std::lock_guard lock(lock_);
+    blocks_.add(reinterpret_cast<std::uintptr_t>(address), std::move(block));
+  }
+
+  buffer take(const void* address) noexcept {
+    const std::lock_guard lock(lock_);
+    return blocks_.take(reinterpret_cast<std::uintptr_t>(address));
+  }
+
+  std::optional<span> find(const void* address) {
+    const std::lock_guard lock(lock_);
+    const buffer* const found = blocks_.find(reinterpret_cast<std::uintptr_t>(address));
+    return found != nullptr ? std::optional<span>(*found) : std::nullopt;
+  }
+
+ private:
+  brief_lock lock_;
+  address_table<buffer> blocks_;
+};
 
 memory_resource::memory_resource(pool& from, const stream& on)
     : pool_(&from), stream_(on), buffers_(std::make_unique<detail::buffer_table>()) {
@@ -22,7 +47,7 @@ memory_resource::memory_resource(pool& from, const stream& on)
 memory_resource::~memory_resource() = default;
 
 span memory_resource::span_of(const void* address) const {
-  if (const buffer* const block = buffers_->find(address)) return *block;
+  if (const std::optional<span> block = buffers_->find(address)) return *block;
   throw invalid_argument("no block of this memory resource starts at that address");
 }
 
@@ -35,14 +60,15 @@ void* memory_resource::do_allocate(std::size_t bytes, std::size_t alignment) try
     stream_.record().synchronize();
   }
   void* const address = span(block).host_pointer();
-  return buffers_->add(address, std::move(block));
+  buffers_->add(address, std::move(block));
+  return address;
 } catch (const out_of_memory& failure) {
   throw detail::bad_allocation(failure);
 }
 
 void memory_resource::do_deallocate(void* address, std::size_t /*bytes*/,
                                     std::size_t /*alignment*/) {
-  buffers_->take(address).reset();
+  if (buffers_->take(address).size() == 0) detail::warn_of_unknown_address();
 }
 
 bool memory_resource::do_is_equal(const std::pmr::memory_resource& other) const noexcept {

@@ -47,7 +47,7 @@ pool_stats pool::stats() const {
     now.peak_spilled_bytes = there.peak_live_bytes;
     for (const auto count :
          {&pool_stats::driver_allocations, &pool_stats::driver_frees, &pool_stats::fences,
-          &pool_stats::stream_waits, &pool_stats::host_waits}) {
+          &pool_stats::stream_waits, &pool_stats::host_waits, &pool_stats::memory_calls}) {
       now.*count += there.*count;
     }
   }

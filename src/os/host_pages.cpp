@@ -19,7 +19,6 @@
 namespace weir::detail {
 namespace {
 
-constexpr std::size_t huge_page = 2 * mib;
 constexpr int private_pages = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 [[noreturn]] void fail_system_call(const std::string& call) {
@@ -46,6 +45,12 @@ bool discard(void* first, std::size_t bytes) {
 void allow_huge_pages(std::byte* start, extent part, bool allowed) {
   madvise(start + part.begin, part.size(), allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
+
+/// From Linux 5.7. The old addresses stay mapped, so that no other thread's mapping can land there.
+bool remap(void* from, std::size_t bytes, void* to) {
+  constexpr int keep_addresses = 4;  // older C libraries lack the name
+  return is_mapped(mremap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED | keep_addresses, to));
+}
 #else
 using page_state = char;
 
@@ -59,6 +64,10 @@ bool discard(void* first, std::size_t bytes) {
 }
 
 void allow_huge_pages(std::byte* /*start*/, extent /*part*/, bool /*allowed*/) {}
+
+bool remap(void* /*from*/, std::size_t /*bytes*/, void* /*to*/) {
+  return false;
+}
 #endif
 
 }  // namespace
@@ -78,7 +87,7 @@ void* roomy_address(std::size_t room_bytes) {
   static std::atomic<std::size_t> handed_out{0};
   const auto stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
   const std::size_t eighth = std::bit_ceil(stack) / 8;
-  const std::size_t room = round_up(room_bytes, huge_page);
+  const std::size_t room = round_up(room_bytes, huge_page_bytes);
   if (room >= eighth) return nullptr;
   const std::uintptr_t start = 6 * eighth - room - handed_out.fetch_add(room) % (eighth - room);
   return reinterpret_cast<void*>(start);  // NOLINT(performance-no-int-to-ptr)
@@ -86,9 +95,9 @@ void* roomy_address(std::size_t room_bytes) {
 
 bool mappings_go_where_asked() {
   static const bool they_do = [] {
-    void* const wanted = roomy_address(huge_page);
-    void* const mapped = mmap(wanted, huge_page, PROT_NONE, private_pages, -1, 0);
-    if (is_mapped(mapped)) munmap(mapped, huge_page);
+    void* const wanted = roomy_address(huge_page_bytes);
+    void* const mapped = mmap(wanted, huge_page_bytes, PROT_NONE, private_pages, -1, 0);
+    if (is_mapped(mapped)) munmap(mapped, huge_page_bytes);
     return mapped == wanted;
   }();
   return they_do;
@@ -135,7 +144,7 @@ void host_pager::evict(extent part) noexcept {
 std::unique_ptr<anonymous_pages> anonymous_pages::reserve(std::size_t bytes, std::size_t alignment,
                                                           void* hint) {
   bytes = round_up(bytes, host_page_bytes());
-  if (bytes >= huge_page) alignment = std::max(alignment, huge_page);
+  if (bytes >= huge_page_bytes) alignment = std::max(alignment, huge_page_bytes);
   const std::size_t slack = excess(alignment, host_page_bytes());
   void* const mapped = mmap(hint, bytes + slack, PROT_NONE, private_pages, -1, 0);
   if (!is_mapped(mapped)) return nullptr;
@@ -177,7 +186,7 @@ bool anonymous_pages::commit(extent part) {
     if (errno == ENOMEM) return false;
     fail_system_call("mprotect");
   }
-  const extent whole = pages_within(part, huge_page);
+  const extent whole = pages_within(part, huge_page_bytes);
   if (whole.size() != 0) allow_huge_pages(start(), whole, true);
   return true;
 }
@@ -186,10 +195,27 @@ bool anonymous_pages::commit(extent part) {
 // only about 65,000 of those.
 void anonymous_pages::decommit(extent part) {
   // Otherwise a huge page that is only partly committed would come back whole.
-  allow_huge_pages(
-      start(), {round_down(part.begin, huge_page), std::min(round_up(part.end, huge_page), size())},
-      false);
+  allow_huge_pages(start(),
+                   {round_down(part.begin, huge_page_bytes),
+                    std::min(round_up(part.end, huge_page_bytes), size())},
+                   false);
   if (!discard(start() + part.begin, part.size())) fail_system_call("giving pages back");
+}
+
+// One call cannot take pages from two mappings, and each move may make another. A process may have
+// only about 65,000 of those, so a range that could take a quarter faults its pages in anew.
+std::size_t anonymous_pages::hand_over(extent part, std::byte* to) noexcept {
+  constexpr std::size_t most_mappings = 16'384;
+  if (size() / huge_page_bytes > most_mappings) return 0;
+  std::size_t calls = 0;
+  for (std::size_t done = 0; done < part.size(); done += huge_page_bytes, ++calls) {
+    const std::size_t bytes = std::min(huge_page_bytes, part.size() - done);
+    if (remap(start() + part.begin + done, bytes, to + done)) continue;
+    // A call that fails may have unmapped the target first.
+    (void)mmap(to + done, bytes, PROT_READ | PROT_WRITE, private_pages | MAP_FIXED, -1, 0);
+    return calls + 2;
+  }
+  return calls;
 }
 
 }  // namespace weir::detail

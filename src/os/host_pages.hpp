@@ -9,6 +9,9 @@
 
 namespace weir::detail {
 
+/// Pages are huge only where a whole aligned one comes and goes at once.
+inline constexpr std::size_t huge_page_bytes = 2 * mib;
+
 std::size_t host_page_bytes();
 
 /// The most addresses that the process may have, as `ulimit -v` sets it.
@@ -60,6 +63,9 @@ class anonymous_pages final : public host_pager {
   bool commit(extent part);
   /// Throws `weir::error` if the pages stay, as locked ones do.
   void decommit(extent part);
+  /// Puts the part's pages at `to`, which is committed, as far as the system allows. Both places
+  /// stay usable, whatever they hold. Gives the number of system calls.
+  std::size_t hand_over(extent part, std::byte* to) noexcept;
 
  private:
   std::atomic<std::size_t> bytes_;

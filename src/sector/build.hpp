@@ -54,6 +54,7 @@ struct sector_result {
   std::size_t batch_columns = 0;  ///< The smallest of any device.
   std::size_t peak_held_bytes = 0;
   std::size_t driver_allocations = 0;
+  std::size_t memory_calls = 0;
 };
 
 /// Throws `weir::invalid_argument` for bad input, and has then changed no file. After a

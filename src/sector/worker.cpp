@@ -225,6 +225,7 @@ void sector_worker::add_figures_to(sector_result& result) const {
   for (const pool_stats& each : {on_device_.stats(), pinned_.stats()}) {
     result.peak_held_bytes += each.peak_held_bytes;
     result.driver_allocations += each.driver_allocations;
+    result.memory_calls += each.memory_calls;
   }
 }
 

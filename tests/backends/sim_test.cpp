@@ -74,10 +74,11 @@ TEST_F(sim_backend, the_chosen_call_fails_and_no_other) {
 
 TEST_F(sim_backend, a_part_of_a_page_cannot_be_unmapped) {
   const auto range = detail::access::state(gpu).reserve(8 * mib, 8 * mib);
-  ASSERT_TRUE(range->commit(0, 4 * mib));
-  EXPECT_THROW(range->decommit(0, mib), error);
-  EXPECT_THROW(range->decommit(4 * mib, 2 * mib), error);
-  range->decommit(2 * mib, 2 * mib);
+  ASSERT_TRUE(range->commit({0, 6 * mib}, 4 * mib));
+  EXPECT_THROW(range->decommit({0, mib}), error);
+  EXPECT_THROW(range->decommit({0, 2 * mib}), error);
+  EXPECT_THROW(range->decommit({6 * mib, 8 * mib}), error);
+  range->decommit({4 * mib, 6 * mib});
 }
 
 TEST(sim_order, follows_the_seed) {

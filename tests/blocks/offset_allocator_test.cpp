@@ -68,7 +68,7 @@ TEST(size_index, lists_the_blocks_that_are_nearest_to_a_size) {
   }
   std::vector<block_id> ids;
   index.list_upwards(blocks, granule << 20, 2, ids);
-  index.list_downwards(blocks, granule << 20, 3, ids);
+  index.list_downwards(blocks, granule << 20, 3, ids, 0);
   std::vector<int> powers(ids.size());
   for (std::size_t i = 0; i < ids.size(); ++i)
     powers[i] = std::countr_zero(blocks[ids[i]].size / granule);

@@ -51,6 +51,7 @@ TEST(cuda_abi, each_signature_is_that_of_the_version_asked_for) {
   EXPECT_TRUE((matches<PFN_##name##_v##version, decltype(cu::functions::name)>)) << #name;
   WEIR_CUDA_FUNCTIONS(CHECK)
 #undef CHECK
+  EXPECT_TRUE((matches<PFN_cuStreamGetCtx_v12050, cu::get_stream_contexts*>));
   EXPECT_TRUE((matches<PFN_cuGetProcAddress_v12000, cu::get_proc_address*>));
 }
 
@@ -67,7 +68,8 @@ TEST(cuda_abi, each_structure_has_the_toolkits_layout) {
   EXPECT_EQ(offsetof(cu::page_properties, shareable_as),
             offsetof(CUmemAllocationProp, requestedHandleTypes));
   EXPECT_EQ(offsetof(cu::page_properties, location), offsetof(CUmemAllocationProp, location));
-  EXPECT_EQ(offsetof(cu::page_properties, flags), offsetof(CUmemAllocationProp, allocFlags));
+  EXPECT_EQ(offsetof(cu::page_properties, for_rdma),
+            offsetof(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable));
   EXPECT_EQ(offsetof(cu::page_location, id), offsetof(CUmemLocation, id));
   EXPECT_EQ(sizeof(cu::page_access), sizeof(CUmemAccessDesc));
   EXPECT_EQ(offsetof(cu::page_access, flags), offsetof(CUmemAccessDesc, flags));

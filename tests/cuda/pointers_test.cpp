@@ -77,6 +77,88 @@ TEST_F(cuda_backend, a_pointer_is_not_reused_early_by_a_stream_with_a_dead_ones_
   destroy_stream(second);
 }
 
+// The free does not ask whose handle it is, so its fence passes while the dead stream's is pending.
+TEST_F(cuda_backend, a_free_on_a_dead_streams_handle_says_nothing_of_that_streams_work) {
+  const cuda::pointer_pool memory(gpu(), {.budget = 2 * mib});
+  CUstream first = create_stream();
+  CUstream third = create_stream();
+  held_stream held(gpu(), first);
+  void* const address = memory.allocate(mib, first);
+  void* const other = memory.allocate(mib, first);
+  held.fill(address, 0xAA);
+  const event done = held.record();
+  memory.free(address, first);
+  destroy_stream(first);
+
+  CUstream second = create_stream();
+  memory.free(other, second);
+  cuda::adopt_stream(gpu(), second).synchronize();
+  EXPECT_EQ(memory.allocate(2 * mib, third), address);
+  EXPECT_TRUE(held.comes_before(third, address, done));
+  destroy_stream(second);
+  destroy_stream(third);
+}
+
+TEST_F(cuda_backend, a_block_is_anyones_once_its_work_is_done_however_many_frees_are_stalled) {
+  const cuda::pointer_pool memory(gpu(), {.budget = 16 * mib, .initial_bytes = 16 * mib});
+  CUstream stalled = create_stream();
+  CUstream other = create_stream();
+  void* const large = memory.allocate(15 * mib, stalled);
+  void* const between = memory.allocate(kib, stalled);
+  for (int i = 0; i < 100; ++i) memory.free(memory.allocate(kib, stalled), stalled);
+  memory.free(large, stalled);
+  cuda::adopt_stream(gpu(), stalled).synchronize();
+  {
+    const held_stream held(gpu(), stalled);
+    for (int i = 0; i < 1000; ++i) memory.free(memory.allocate(kib, stalled), stalled);
+    EXPECT_EQ(memory.allocate(15 * mib, other), large);
+    EXPECT_EQ(memory.pool().stats().stream_waits, 0U);
+  }
+  memory.free(between, stalled);
+  destroy_stream(stalled);
+  destroy_stream(other);
+}
+
+TEST_F(cuda_stand_in, a_warm_pair_takes_four_calls_at_most_and_none_if_it_need_not_ask) {
+  const auto scope = current();
+  CUstream own = create_stream();
+  const auto calls_for_a_pair = [&](CUstream on, stream_options streams) {
+    const cuda::pointer_pool memory(gpu(), {}, streams);
+    std::vector<void*> taken(50);
+    std::size_t before = 0;
+    for (int round = 0; round < 24; ++round) {
+      if (round == 4) before = stand_in()->calls("");
+      for (void*& each : taken) each = memory.allocate(kib, on);
+      for (void* each : taken) memory.free(each, on);
+    }
+    return static_cast<double>(stand_in()->calls("") - before) / 1000;
+  };
+  for (CUstream on : {own, CUstream{}, CU_STREAM_PER_THREAD})
+    EXPECT_LE(calls_for_a_pair(on, {.eager_fences = true}), 4);
+  EXPECT_EQ(calls_for_a_pair(own, {.eager_fences = true, .announced_captures = true}), 2);
+  EXPECT_EQ(calls_for_a_pair(own, {.eager_fences = false}), 1);
+  EXPECT_EQ(calls_for_a_pair(own, {.announced_captures = true}), 0);
+  EXPECT_EQ(calls_for_a_pair(nullptr, {.eager_fences = false}), 0);
+  destroy_stream(own);
+}
+
+TEST_F(cuda_backend, an_announced_capture_is_kept_intact) {
+  const auto scope = current();
+  CUstream handle = create_stream();
+  for (const bool eager : {false, true}) {
+    const cuda::pointer_pool memory(gpu(), {}, {.eager_fences = eager, .announced_captures = true});
+    void* const address = memory.allocate(mib, handle);
+    const cuda::capture_scope announced(cuda::adopt_stream(gpu(), handle));
+    const captured_graph graph(handle, [&] {
+      EXPECT_THAT([&] { (void)memory.allocate(1, handle); },
+                  ThrowsMessage<error>(HasSubstr("captured")));
+      memory.free(address, handle);
+    });
+    EXPECT_EQ(memory.pool().stats().live_bytes, 0U);
+  }
+  destroy_stream(handle);
+}
+
 TEST_F(cuda_backend, a_pointer_may_be_freed_on_another_stream_once_its_own_is_gone) {
   const cuda::pointer_pool memory(gpu(), {.budget = mib});
   CUstream first = create_stream();
@@ -224,7 +306,7 @@ TEST_F(under_pytorch, a_warm_step_puts_nothing_on_the_stream) {
   if (stand_in() == nullptr) GTEST_SKIP() << "this test needs the stand-in driver";
   const auto step = [&] {
     weir_pytorch_cuda_free(weir_pytorch_cuda_allocate(mib, 0, side_), mib, 0, side_);
-    return stand_in()->calls("cuEventRecord") + stand_in()->calls("cuMemAlloc");
+    return stand_in()->calls("cuEventRecord") + stand_in()->calls("cuMemCreate");
   };
   const std::size_t after_the_first = step();
   EXPECT_EQ(step(), after_the_first);

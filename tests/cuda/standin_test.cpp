@@ -34,12 +34,14 @@ TEST_F(stand_in_refuses, a_call_without_a_context) {
 }
 
 TEST_F(stand_in_refuses, an_event_on_another_devices_stream) {
-  expect("another context", [&] {
-    MUST(cuEventCreate, &event, 0);
+  const auto own = current();
+  MUST(cuEventCreate, &event, 0);
+  {
     const device second = open("cuda:1");
     const detail::in_context scope(cuda::context(second));
-    DRIVER(cuEventRecord)(event, CU_STREAM_PER_THREAD);
-  });
+    EXPECT_EQ(DRIVER(cuEventRecord)(event, CU_STREAM_PER_THREAD), CUDA_ERROR_INVALID_HANDLE);
+  }
+  MUST(cuEventDestroy, event);
 }
 
 TEST_F(stand_in_refuses, a_destroyed_stream) {

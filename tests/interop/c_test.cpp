@@ -177,7 +177,7 @@ TEST(c_api, structs_of_an_older_or_a_newer_program_work) {
   options.known.struct_size = 0;
   REFUSED(weir_pool_create(c.gpu, &options.known, never.out()), "struct_size is 0");
 
-  weir_pool_stats stats{2 * sizeof(std::size_t), 8, 8, 8, 8, 8, 8};
+  weir_pool_stats stats{2 * sizeof(std::size_t), 8, 8, 8, 8, 8, 8, 8};
   OK(weir_pool_get_stats(older, &stats));
   EXPECT_EQ(stats.live_bytes, 0U);
   EXPECT_EQ(stats.peak_live_bytes, 8U);

@@ -1,5 +1,9 @@
 // A program of its own, since it replaces `operator new`.
 
+#include <weir/cuda_pointers.hpp>
+#include <weir/memory_resource.hpp>
+
+#include "support/drivers.hpp"
 #include "support/fixtures.hpp"
 #include "support/heap_count.hpp"
 
@@ -32,6 +36,33 @@ TEST(heap, no_free_and_no_warm_allocation_touches_it) {
 
   for (buffer& each : blocks) each.used_on(b);
   EXPECT_EQ(heap_allocations_in(free_all), 0U);
+}
+
+TEST(heap, nor_a_warm_pointer_pool_or_memory_resource) {
+  const device host = open("cpu");
+  pool memory(host);
+  memory_resource resource(memory, host.make_stream());
+  const auto pairs = [&] {
+    for (std::size_t size = 1; size < 1000; ++size)
+      resource.deallocate(resource.allocate(size), size);
+  };
+  pairs();
+  EXPECT_EQ(heap_allocations_in(pairs), 0U);
+
+  if (stand_in() == nullptr) GTEST_SKIP() << "the rest needs the stand-in driver";
+  const device gpu = open("cuda");
+  const stream work = gpu.make_stream();
+  for (const bool eager : {false, true}) {
+    const cuda::pointer_pool pointers(gpu, {}, {.eager_fences = eager});
+    const auto rounds = [&] {
+      const std::size_t drivers = stand_in()->calls("cuEventRecord");
+      for (std::size_t size = 1; size < 1000; ++size)
+        pointers.free(pointers.allocate(size, cuda::native(work)), cuda::native(work));
+      return stand_in()->calls("cuEventRecord") - drivers;
+    };
+    EXPECT_EQ(rounds() != 0, eager);
+    EXPECT_EQ(heap_allocations_in(rounds), 0U);
+  }
 }
 
 struct asks_for {

@@ -19,7 +19,7 @@ std::size_t stack_bytes(std::size_t frame_bytes) {
 }
 
 gpu& gpu_of(const call& now, CUdevice device) {
-  now.require(device == 0 || device == 1, "there is no such device");
+  now.require(device >= 0 && device < gpu_count, "there is no such device");
   return the_machine().gpus.at(device);
 }
 
@@ -86,23 +86,34 @@ CUresult cuDeviceGetPCIBusId(char* bus, int length, CUdevice device) {
 CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
   STANDIN_CALL(cuDeviceTotalMem, nothing);
   gpu_of(now, device);
-  *bytes = memory_bytes;
+  *bytes = the_machine().card_bytes;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   STANDIN_CALL(cuDeviceGetAttribute, nothing);
+  const int full = is_full_featured(device) ? 1 : 0;
   const std::map<CUdevice_attribute, int> known{
+      {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, full},
+      {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, full},
+      {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, full},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, multiprocessors},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, threads_per_multiprocessor},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, (device == 0 ? 228 : 100) * 1024},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, (full != 0 ? 228 : 100) * 1024},
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0},
-      {CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1 - device},
+      {CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, full},
       {CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1},
-      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1 - device},
-      {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1 - device}};
+      {CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, full},
+      {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, full}};
   now.require(known.contains(attribute), "the stand-in does not know this attribute");
   *value = known.at(attribute);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  STANDIN_CALL(cuDeviceCanAccessPeer, nothing);
+  const bool differ = &gpu_of(now, device) != &gpu_of(now, peer);
+  *can = differ && is_full_featured(device) && is_full_featured(peer) ? 1 : 0;
   return CUDA_SUCCESS;
 }
 
@@ -157,6 +168,13 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSetCurrent(CUcontext context) {
+  STANDIN_CALL(cuCtxSetCurrent, nothing);
+  if (this_thread().depth != 0) --this_thread().depth;
+  if (context != nullptr) push(&now.live(the_machine().contexts, context));
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPushCurrent(CUcontext context) {
   STANDIN_CALL(cuCtxPushCurrent, nothing);
   push(&now.live(the_machine().contexts, context));
@@ -206,7 +224,7 @@ CUresult cuCtxSetLimit(CUlimit limit, std::size_t value) {
 
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
   STANDIN_CALL(cuMemGetInfo, a_context | no_capture | luck);
-  *total = memory_bytes;
-  *free = memory_bytes - gpu_of(now, now.context().device).used_bytes;
+  *total = the_machine().card_bytes;
+  *free = the_machine().card_bytes - gpu_of(now, now.context().device).used_bytes;
   return CUDA_SUCCESS;
 }

@@ -6,7 +6,9 @@
 
 namespace weir::standin {
 
-// It has two GPUs. The second has no virtual, managed or registered memory.
+// It has three GPUs. The second has no virtual, managed or registered memory, and no peer.
+inline constexpr int gpu_count = 3;
+/// Of each GPU, unless WEIR_STANDIN_MIB says otherwise.
 inline constexpr std::size_t memory_bytes = std::size_t{1} << 30;
 inline constexpr int multiprocessors = 16;
 inline constexpr int threads_per_multiprocessor = 2048;
@@ -38,3 +40,5 @@ class control {
 }  // namespace weir::standin
 
 extern "C" weir::standin::control* weir_standin_control();
+/// `control::calls`, for Python.
+extern "C" std::size_t weir_standin_calls(const char* function);

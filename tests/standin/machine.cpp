@@ -69,7 +69,7 @@ thread_state& this_thread() {
 }
 
 bool gpu::take(std::size_t bytes) {
-  if (bytes > memory_bytes - used_bytes) return false;
+  if (bytes > the_machine().card_bytes - used_bytes) return false;
   used_bytes += bytes;
   return true;
 }
@@ -83,8 +83,10 @@ call::call(const char* function, unsigned needed)
   if ((needed & no_capture) != 0) {
     require(!capture_forbids_unsafe_calls(), "an unsafe call spoils a graph capture");
   }
-  if ((needed & a_context) != 0) {
-    const thread_state& thread = this_thread();
+  const thread_state& thread = this_thread();
+  if ((needed & streams_context) != 0 && thread.depth == 0) {
+    refusal_ = CUDA_ERROR_INVALID_CONTEXT;
+  } else if ((needed & (a_context | streams_context)) != 0) {
     require(thread.depth != 0, "no context is current");
     context_ = &live(state.contexts, thread.contexts.at(thread.depth - 1));
     refusal_ = context_->sticky_error;
@@ -105,14 +107,22 @@ weir::standin::control* weir_standin_control() {
   return &only;
 }
 
+std::size_t weir_standin_calls(const char* function) {
+  return weir_standin_control()->calls(function);
+}
+
 CUresult cuInit(unsigned flags) {
   weir::standin::machine& state = weir::standin::the_machine();
   const std::lock_guard lock(state.mutex);
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): as the real driver does
+  // NOLINTBEGIN(concurrency-mt-unsafe): as the real driver does
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && *visible == 0) return CUDA_ERROR_NO_DEVICE;
   if (std::exchange(state.started, true)) return CUDA_SUCCESS;
+  if (const char* const mib = std::getenv("WEIR_STANDIN_MIB"))
+    state.card_bytes = std::stoull(mib) << 20;
+  state.always_busy = std::getenv("WEIR_STANDIN_BUSY") != nullptr;
+  // NOLINTEND(concurrency-mt-unsafe)
   std::atexit([] { weir::standin::the_machine().shut_down = true; });
   return CUDA_SUCCESS;
 }

@@ -104,6 +104,7 @@ struct CUctx_st {
 
 struct CUstream_st {
   std::shared_ptr<weir::standin::queue> work;
+  CUgreenCtx green = nullptr;
 };
 
 struct CUevent_st {
@@ -117,7 +118,10 @@ struct machine {
   std::mutex mutex;
   bool started = false;
   bool shut_down = false;
-  std::array<gpu, 2> gpus;
+  std::size_t card_bytes = memory_bytes;
+  /// From WEIR_STANDIN_BUSY: polling runs nothing, as on a GPU that the host is always ahead of.
+  bool always_busy = false;
+  std::array<gpu, gpu_count> gpus;
   handles<CUctx_st> contexts;
   handles<CUstream_st> streams;
   handles<CUevent_st> events;
@@ -134,12 +138,19 @@ struct machine {
 
 machine& the_machine();
 
+inline bool is_full_featured(CUdevice device) {
+  return device != 1;
+}
+
 /// What a call needs before it may go on.
 enum needs : unsigned {
   nothing = 0,
   a_context = 1,   ///< One must be current, and must not have failed.
   no_capture = 2,  ///< It is "potentially unsafe" beside a capture.
   luck = 4,        ///< `control::fail` counts it among all.
+  /// A real driver may find the context from the stream. This one returns an error unless it is
+  /// current, which is the worst that a caller must be ready for.
+  streams_context = 8,
 };
 
 /// One call into the driver. It holds the machine's lock.
@@ -160,6 +171,7 @@ class call {
     return *handle;
   }
 
+  [[nodiscard]] bool is_in_another_context(CUstream handle) const;
   /// The queue that the calling thread means by this handle, in the current context.
   [[nodiscard]] std::shared_ptr<queue> queue_of(CUstream handle) const;
   /// Gives the end of the queue with the command in it; nothing if it was captured.
@@ -199,7 +211,8 @@ struct resolved {
   std::byte* at;
   residence where;
 };
-/// Where the stand-in keeps the bytes at an address. Nothing if they are not all accessible.
+/// Where the stand-in keeps the bytes at an address. Nothing if the current context cannot reach
+/// them all.
 std::optional<resolved> resolve(CUdeviceptr address, std::size_t bytes);
 
 /// Resizes the stacks of a context that is idle. False if the device has no memory for that.

@@ -1,7 +1,12 @@
 // Allocations, and virtual memory. A device address is where the stand-in keeps the bytes plus a
-// tag, so the host crashes on one, and a mapped block's two addresses differ.
+// tag, so the host crashes on one, and a mapped block's two addresses differ. Pages are parts of
+// one file in memory, so two mappings of a page show the same bytes.
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+#include <span>
 
 #include "standin/machine.hpp"
 
@@ -13,16 +18,17 @@ constexpr CUdeviceptr tag = CUdeviceptr{1} << 60;
 constexpr std::size_t most_addresses = std::size_t{1} << 40;
 
 struct page {
-  CUdevice device;
+  CUmemAllocationProp properties;
   std::size_t bytes;
-  int holders = 1;  // its handle and its mappings
-  bool released = false;
+  off_t in_file;
+  int handles = 1;
+  int mappings = 0;
 };
 
 struct mapping {
   CUmemGenericAllocationHandle handle;
   std::size_t bytes;
-  bool accessible = false;
+  std::array<bool, gpu_count> accessible_to{};
 };
 
 struct allocation {
@@ -39,6 +45,8 @@ struct allocation {
 struct memory_state {
   std::map<std::byte*, allocation> allocations;
   std::map<CUmemGenericAllocationHandle, page> pages;
+  int file = memfd_create("stand-in pages", MFD_CLOEXEC);
+  off_t file_bytes = 0;
 };
 
 memory_state& state() {
@@ -120,14 +128,23 @@ void check(const call& now, const CUmemAllocationProp& properties) {
   now.require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED &&
                   properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE,
               "pages are pinned, and on a device");
-  now.require(properties.location.id == 0, "this device has no virtual memory");
+  now.require(is_full_featured(properties.location.id), "this device has no virtual memory");
 }
 
-void let_go(CUmemGenericAllocationHandle handle) {
-  page& held = state().pages.at(handle);
-  if (--held.holders != 0) return;
-  the_machine().gpus.at(held.device).used_bytes -= held.bytes;
+void free_if_unused(CUmemGenericAllocationHandle handle) {
+  const page& held = state().pages.at(handle);
+  if (held.handles + held.mappings != 0) return;
+  fallocate(state().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, held.in_file,
+            static_cast<off_t>(held.bytes));
+  the_machine().gpus.at(held.properties.location.id).used_bytes -= held.bytes;
   state().pages.erase(handle);
+}
+
+page& page_of(const call& now, CUmemGenericAllocationHandle handle) {
+  const auto found = state().pages.find(handle);
+  now.require(found != state().pages.end() && found->second.handles != 0,
+              "a handle is released, or never was one");
+  return found->second;
 }
 
 /// Calls `visit` for each mapping under the bytes. False if some of them have none.
@@ -159,7 +176,9 @@ std::optional<resolved> weir::standin::resolve(CUdeviceptr address, std::size_t 
   }
   if (found->where == residence::device && !tagged) return std::nullopt;
   bool accessible = true;
-  const auto note = [&](const mapping& each) { accessible &= each.accessible; };
+  const thread_state& thread = this_thread();
+  const CUdevice user = thread.contexts.at(thread.depth - 1)->device;
+  const auto note = [&](const mapping& each) { accessible &= each.accessible_to.at(user); };
   if (found->is_range && (!for_each_mapping(*found, first, bytes, note) || !accessible)) {
     return std::nullopt;
   }
@@ -176,7 +195,8 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
 
 CUresult cuMemAllocManaged(CUdeviceptr* address, std::size_t bytes, unsigned flags) {
   STANDIN_CALL(cuMemAllocManaged, a_context | no_capture | luck);
-  now.require(now.context().device == 0, "the host cannot share this device's managed memory");
+  now.require(is_full_featured(now.context().device),
+              "the host cannot share this device's managed memory");
   now.require(flags == CU_MEM_ATTACH_GLOBAL, "the memory is attached globally");
   std::byte* storage = nullptr;
   const CUresult result = allocate(now, residence::managed, bytes, storage);
@@ -211,7 +231,7 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* on_host, unsigned
 CUresult cuMemHostRegister(void* address, std::size_t bytes, unsigned flags) {
   STANDIN_CALL(cuMemHostRegister, a_context | no_capture | luck);
   auto* const first = static_cast<std::byte*>(address);
-  now.require(now.context().device == 0, "this device cannot register memory");
+  now.require(is_full_featured(now.context().device), "this device cannot register memory");
   now.require((flags & CU_MEMHOSTREGISTER_DEVICEMAP) != 0, "the stand-in maps all pinned memory");
   now.require(bytes != 0 && msync(address, bytes, MS_ASYNC) == 0, "the memory is mapped pages");
   now.require(find(first, 1) == nullptr, "the memory is registered already");
@@ -237,7 +257,8 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
   if (!found || found->where == residence::pageable) return CUDA_ERROR_INVALID_VALUE;
   const bool on_device = found->where == residence::device;
   if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
-    if (on_device && find(found->at, 1)->context->device != now.context().device) {
+    const allocation& whole = *find(found->at, 1);
+    if (on_device && !whole.is_range && whole.context->device != now.context().device) {
       return CUDA_ERROR_INVALID_VALUE;
     }
     *static_cast<CUdeviceptr*>(value) = device_address(found->at, found->where);
@@ -279,21 +300,43 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes,
   STANDIN_CALL(cuMemCreate, a_context | no_capture | luck);
   check(now, *properties);
   now.require(flags == 0 && bytes != 0 && bytes % page_bytes == 0, "pages are made whole");
+  // As on a machine whose GPU could, but whose administrator has made no IMEX channel.
+  if ((properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) != 0)
+    return CUDA_ERROR_NOT_PERMITTED;
   if (!the_machine().gpus.at(properties->location.id).take(bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
   *handle = 1;
   while (state().pages.contains(*handle)) ++*handle;
-  state().pages.emplace(*handle, page{properties->location.id, bytes});
+  state().pages.emplace(*handle, page{*properties, bytes, state().file_bytes});
+  state().file_bytes += static_cast<off_t>(bytes);
+  now.require(ftruncate(state().file, state().file_bytes) == 0, "the stand-in's file can grow");
   ++now.context().objects;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   STANDIN_CALL(cuMemRelease, a_context | no_capture);
-  now.require(
-      state().pages.contains(handle) && !std::exchange(state().pages[handle].released, true),
-      "a handle is released, or never was one");
-  let_go(handle);
+  --page_of(now, handle).handles;
+  free_if_unused(handle);
   --now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
+  STANDIN_CALL(cuMemRetainAllocationHandle, a_context);
+  std::byte* const first = storage_of(reinterpret_cast<CUdeviceptr>(address));
+  allocation* const range = find(first, 1);
+  if (range == nullptr ||
+      !for_each_mapping(*range, first, 1, [&](const mapping& each) { *handle = each.handle; }))
+    return CUDA_ERROR_INVALID_VALUE;
+  ++state().pages.at(*handle).handles;
+  ++now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties,
+                                                CUmemGenericAllocationHandle handle) {
+  STANDIN_CALL(cuMemGetAllocationPropertiesFromHandle, nothing);
+  *properties = page_of(now, handle).properties;
   return CUDA_SUCCESS;
 }
 
@@ -301,29 +344,34 @@ CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t offset,
                   CUmemGenericAllocationHandle handle, unsigned long long flags) {
   STANDIN_CALL(cuMemMap, a_context | no_capture | luck);
   auto& mappings = range_with(now, address, bytes).mappings;
-  const auto mapped = state().pages.find(handle);
-  now.require(mapped != state().pages.end() && !mapped->second.released, "the handle is released");
-  now.require(flags == 0 && offset == 0 && bytes == mapped->second.bytes,
-              "a handle is mapped whole");
+  page& mapped = page_of(now, handle);
+  now.require(flags == 0 && offset == 0 && bytes == mapped.bytes, "a handle is mapped whole");
   std::byte* const first = storage_of(address);
   const auto after = mappings.lower_bound(first + bytes);
   now.require(after == mappings.begin() ||
                   std::prev(after)->first + std::prev(after)->second.bytes <= first,
               "the addresses are mapped already");
+  now.require(
+      mmap(first, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, state().file, mapped.in_file) == first,
+      "the host has room for another mapping");
   mappings.emplace(first, mapping{handle, bytes});
-  ++mapped->second.holders;
+  ++mapped.mappings;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc* access,
                         std::size_t count) {
   STANDIN_CALL(cuMemSetAccess, a_context | no_capture | luck);
-  now.require(count == 1 && access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE &&
-                  access->location.type == CU_MEM_LOCATION_TYPE_DEVICE && access->location.id == 0,
-              "the stand-in knows only full access for the owner");
-  now.require(for_each_mapping(range_with(now, address, bytes), storage_of(address), bytes,
-                               [](mapping& each) { each.accessible = true; }),
-              "access is set on addresses that are all mapped");
+  for (const CUmemAccessDesc& each : std::span(access, count)) {
+    now.require(each.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE &&
+                    each.location.type == CU_MEM_LOCATION_TYPE_DEVICE,
+                "the stand-in knows only full access for a device");
+    now.require(is_full_featured(each.location.id), "the device is no peer of the owner");
+    const auto grant = [&](mapping& mapped) { mapped.accessible_to.at(each.location.id) = true; };
+    now.require(
+        for_each_mapping(range_with(now, address, bytes), storage_of(address), bytes, grant),
+        "access is set on addresses that are all mapped");
+  }
   mprotect(storage_of(address), bytes, PROT_READ | PROT_WRITE);
   return CUDA_SUCCESS;
 }
@@ -335,9 +383,10 @@ CUresult cuMemUnmap(CUdeviceptr address, std::size_t bytes) {
   now.require(found != mappings.end() && found->second.bytes == bytes,
               "one mapping is unmapped, and whole");
   now.require(!is_in_use(found->first, bytes), "a queued command still uses the memory");
-  madvise(found->first, bytes, MADV_DONTNEED);
-  mprotect(found->first, bytes, PROT_NONE);
-  let_go(found->second.handle);
+  (void)mmap(found->first, bytes, PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  --state().pages.at(found->second.handle).mappings;
+  free_if_unused(found->second.handle);
   mappings.erase(found);
   return CUDA_SUCCESS;
 }

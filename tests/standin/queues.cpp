@@ -56,6 +56,11 @@ bool is_in_use(const std::byte* first, std::size_t bytes) {
   });
 }
 
+bool call::is_in_another_context(CUstream handle) const {
+  return handle != nullptr && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD &&
+         live(the_machine().streams, handle).work->context != context_;
+}
+
 std::shared_ptr<queue> call::queue_of(CUstream handle) const {
   if (handle == nullptr || handle == CU_STREAM_LEGACY) return context_->legacy;
   if (handle == CU_STREAM_PER_THREAD) {

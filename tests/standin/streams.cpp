@@ -55,12 +55,22 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   STANDIN_CALL(cuStreamGetCtx, nothing);
+  const CUstream_st& asked = now.live(the_machine().streams, stream);
+  *context =
+      asked.green != nullptr ? reinterpret_cast<CUcontext>(asked.green) : asked.work->context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* green) {
+  STANDIN_CALL(cuStreamGetCtx_v2, nothing);
   *context = now.live(the_machine().streams, stream).work->context;
+  *green = stream->green;
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
-  STANDIN_CALL(cuStreamGetId, a_context | luck);
+  STANDIN_CALL(cuStreamGetId, streams_context | luck);
+  if (now.is_in_another_context(stream)) return CUDA_ERROR_INVALID_CONTEXT;
   static unsigned long long last_id = 0;
   const auto work = now.queue_of(stream);
   now.require(!work->captured, "the documentation does not allow this during a capture");
@@ -109,17 +119,25 @@ CUresult cuEventDestroy(CUevent event) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  STANDIN_CALL(cuEventRecord, a_context | luck);
+  STANDIN_CALL(cuEventRecord, streams_context | luck);
+  if (now.is_in_another_context(stream)) return CUDA_ERROR_INVALID_CONTEXT;
   now.require(!now.queue_of(stream)->captured,
               "a captured event can never be polled or waited for");
-  own_event(now, event).recorded = now.enqueue(stream, {});
+  if (now.live(the_machine().events, event).context != &now.context())
+    return CUDA_ERROR_INVALID_HANDLE;
+  // With nothing to add, it uses no heap, which lets a test count its caller's use.
+  const auto work = now.queue_of(stream);
+  const bool adds_a_wait = work->blocking || the_machine().always_busy;
+  event->recorded =
+      adds_a_wait ? now.enqueue(stream, {}) : point{work, work->done + work->commands.size()};
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventQuery(CUevent event) {
   STANDIN_CALL(cuEventQuery, a_context | no_capture | luck);
-  return advance(own_event(now, event).recorded) ? now.context().sticky_error
-                                                 : CUDA_ERROR_NOT_READY;
+  const point& end = own_event(now, event).recorded;
+  const bool done = the_machine().always_busy ? !end.of || end.of->done >= end.count : advance(end);
+  return done ? now.context().sticky_error : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
@@ -155,7 +173,8 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  STANDIN_CALL(cuStreamIsCapturing, a_context | luck);
+  STANDIN_CALL(cuStreamIsCapturing, streams_context | luck);
+  if (now.is_in_another_context(stream)) return CUDA_ERROR_INVALID_CONTEXT;
   const auto asked = now.queue_of(stream);
   for (const auto& each : now.context().queues) {
     if (asked == now.context().legacy && each->blocking && each->captured) {

@@ -41,7 +41,7 @@ class cpu_device final : public device_state {
   std::unique_ptr<region> allocate(const segment_request& wanted) override {
     if (wanted.driver_allocated) return host_region::make(shared_from_this(), wanted);
     auto range = reserve_cpu_range(shared_from_this(), wanted.bytes, wanted.alignment, nullptr);
-    return range && range->commit(0, wanted.bytes) ? std::move(range) : nullptr;
+    return range && range->commit({0, wanted.bytes}, 0) ? std::move(range) : nullptr;
   }
 
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <weir/error.hpp>
+
 #include "backends/cpu/poison.hpp"
 #include "os/host_pages.hpp"
 #include "os/process_exit.hpp"
@@ -30,15 +32,30 @@ class cpu_range final : public region {
     pages_->resize(bytes);
   }
 
-  bool commit(std::size_t offset, std::size_t bytes) override {
-    if (!pages_->commit({offset, offset + bytes})) return false;
-    high_water_ = std::max(high_water_, offset + bytes);
-    if (poison_) poison_->poison(offset, bytes);
+  bool commit(extent part, std::size_t /*page_bytes*/) override {
+    ++page_calls;
+    if (!pages_->commit(part)) return false;
+    high_water_ = std::max(high_water_, part.end);
+    if (poison_) poison_->poison(part.begin, part.size());
     return true;
   }
 
-  void decommit(std::size_t offset, std::size_t bytes) override {
-    pages_->decommit({offset, offset + bytes});
+  void decommit(extent pages) override {
+    ++page_calls;
+    pages_->decommit(pages);
+  }
+
+  bool move_here(std::size_t offset, region& from, extent pages) override {
+    const extent here{offset, offset + pages.size()};
+    if (!commit(here, 0)) return false;
+    page_calls += static_cast<cpu_range&>(from).pages_->hand_over(pages, host() + offset);
+    try {
+      from.decommit(pages);
+    } catch (const error&) {
+      decommit(here);
+      throw;
+    }
+    return true;
   }
 
   std::shared_ptr<void> poison_later(std::size_t offset, std::size_t bytes) override {

@@ -2,7 +2,10 @@ target_sources(weir_pool PRIVATE
   api.cpp
   device.cpp
   discovery.cpp
+  events.cpp
   kernels.cpp
   memory.cpp
   native.cpp
+  page_source.cpp
+  ranges.cpp
   stream.cpp)

@@ -9,6 +9,7 @@
 #include <weir/cuda.hpp>
 
 struct CUevent_st;
+struct CUgreenCtx_st;
 
 namespace weir::detail::cu {
 
@@ -30,8 +31,13 @@ using image = CUmod_st*;
   each(invalid_value, 1, CUDA_ERROR_INVALID_VALUE) \
   each(no_memory, 2, CUDA_ERROR_OUT_OF_MEMORY) \
   each(stub_library, 34, CUDA_ERROR_STUB_LIBRARY) \
+  each(invalid_device, 101, CUDA_ERROR_INVALID_DEVICE) \
+  each(invalid_context, 201, CUDA_ERROR_INVALID_CONTEXT) \
+  each(invalid_handle, 400, CUDA_ERROR_INVALID_HANDLE) \
   each(not_found, 500, CUDA_ERROR_NOT_FOUND) \
   each(not_ready, 600, CUDA_ERROR_NOT_READY) \
+  each(context_is_destroyed, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED) \
+  each(too_many_peers, 711, CUDA_ERROR_TOO_MANY_PEERS) \
   each(not_permitted, 800, CUDA_ERROR_NOT_PERMITTED) \
   each(not_supported, 801, CUDA_ERROR_NOT_SUPPORTED) \
   each(first_capture_error, 900, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) \
@@ -45,6 +51,11 @@ using image = CUmod_st*;
   each(shares_managed_memory, 89, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) \
   each(registers_host_memory, 99, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) \
   each(has_virtual_memory, 102, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) \
+  each(exports_to_files, 103, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) \
+  each(has_rdma_pages, 110, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) \
+  each(exports_to_fabric, 128, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) \
+  each(file_handle, 1, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) \
+  each(fabric_handle, 8, CU_MEM_HANDLE_TYPE_FABRIC) \
   each(stack_limit, 0, CU_LIMIT_STACK_SIZE) \
   each(local_bytes, 3, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES) \
   each(error_log, 5, CU_JIT_ERROR_LOG_BUFFER) \
@@ -99,7 +110,9 @@ struct page_properties {
   int shareable_as = 0;
   page_location location{};
   void* windows_only = nullptr;
-  std::array<unsigned char, 8> flags{};
+  unsigned char compression = 0;
+  unsigned char for_rdma = 0;
+  std::array<unsigned char, 6> other_flags{};
 };
 
 struct page_access {
@@ -107,6 +120,8 @@ struct page_access {
   int flags = read_write;
 };
 
+/// `cuStreamGetCtx` from CUDA 12.5 on. For a green context's stream it gives the primary context.
+using get_stream_contexts = status(stream, context*, CUgreenCtx_st**);
 using get_proc_address = status(const char*, void**, int, std::uint64_t, int*);
 
 // Each function, the CUDA version whose signature this is, and its parameters.
@@ -121,6 +136,7 @@ using get_proc_address = status(const char*, void**, int, std::uint64_t, int*);
   each(cuDeviceGetPCIBusId, 4010, (char*, int, ordinal)) \
   each(cuDeviceTotalMem, 3020, (std::size_t*, ordinal)) \
   each(cuDeviceGetAttribute, 2000, (int*, int, ordinal)) \
+  each(cuDeviceCanAccessPeer, 4000, (int*, ordinal, ordinal)) \
   each(cuDevicePrimaryCtxRetain, 7000, (context*, ordinal)) \
   each(cuDevicePrimaryCtxRelease, 11000, (ordinal)) \
   each(cuDevicePrimaryCtxGetState, 7000, (ordinal, unsigned*, int*)) \
@@ -177,6 +193,7 @@ struct functions {
 #define WEIR_DECLARE(name, version, parameters) status(*name) parameters = nullptr;
   WEIR_CUDA_FUNCTIONS(WEIR_DECLARE)
 #undef WEIR_DECLARE
+  get_stream_contexts* cuStreamGetCtx_v2 = nullptr;  ///< Older drivers lack it.
 };
 
 }  // namespace weir::detail::cu

@@ -45,6 +45,11 @@ cu::functions load_cuda() {
   api.name = reinterpret_cast<decltype(api.name)>(find(lookup, #name, version));
   WEIR_CUDA_FUNCTIONS(WEIR_FIND)
 #undef WEIR_FIND
+  // A driver answers a version that it does not know yet with an error, or with an older function.
+  void* newer = nullptr;
+  lookup("cuStreamGetCtx", &newer, 12050, cu::legacy_stream_symbols, nullptr);
+  if (newer != reinterpret_cast<void*>(api.cuStreamGetCtx))
+    api.cuStreamGetCtx_v2 = reinterpret_cast<cu::get_stream_contexts*>(newer);
   if (const cu::status status = api.cuInit(0); status != cu::success) {
     throw error("the CUDA driver did not start: " + describe(api, status));
   }
@@ -68,6 +73,16 @@ int cuda_attribute(cu::ordinal gpu, int attribute) {
   int value = 0;
   cuda_check(cuda_api().cuDeviceGetAttribute(&value, attribute, gpu), "cuDeviceGetAttribute");
   return value;
+}
+
+cu::context cuda_context_of(cu::stream handle) {
+  const cu::functions& api = cuda_api();
+  cu::context its = nullptr;
+  CUgreenCtx_st* green = nullptr;
+  cuda_check(api.cuStreamGetCtx_v2 != nullptr ? api.cuStreamGetCtx_v2(handle, &its, &green)
+                                              : api.cuStreamGetCtx(handle, &its),
+             "cuStreamGetCtx");
+  return its;
 }
 
 in_context::in_context(cu::context wanted) {

@@ -25,6 +25,9 @@ inline void cuda_check(cu::status status, const char* call) {
 
 [[nodiscard]] int cuda_attribute(cu::ordinal gpu, int attribute);
 
+/// The context whose memory and events a stream works with: the primary one, if its own is green.
+[[nodiscard]] cu::context cuda_context_of(cu::stream handle);
+
 /// Makes a context current for a while, and then puts back the program's.
 class in_context {
  public:

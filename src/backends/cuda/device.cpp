@@ -23,16 +23,6 @@ std::shared_ptr<ledger> ledger_of(cu::ordinal gpu) {
       gpu, [&] { return std::make_shared<ledger>(total_bytes(gpu)); });
 }
 
-std::size_t page_bytes_of(cu::ordinal gpu, cu::context context) {
-  if (cuda_attribute(gpu, cu::has_virtual_memory) == 0) return 0;
-  const in_context scope(context);
-  const cu::page_properties properties{.location = {.id = gpu}};
-  std::size_t bytes = 0;
-  cuda_check(cuda_api().cuMemGetAllocationGranularity(&bytes, &properties, cu::least_granularity),
-             "cuMemGetAllocationGranularity");
-  return bytes;
-}
-
 }  // namespace
 
 device_info describe_cuda(cu::ordinal gpu) {
@@ -49,15 +39,11 @@ cuda_device::cuda_device(cu::ordinal gpu, std::shared_ptr<CUctx_st> context)
     : device_state(backend_kind::cuda, describe_cuda(gpu), ledger_of(gpu)),
       gpu_(gpu),
       context_(std::move(context)),
-      page_bytes_(page_bytes_of(gpu, context_.get())),
+      pages_(gpu, context_.get()),
       integrated_(cuda_attribute(gpu, cu::integrated) != 0) {}
 
 cuda_device::~cuda_device() {
-  if (spare_events_.empty() && unused_modules_.empty()) return;
-  cuda_release(context(), [&] {
-    unload_unused();
-    for (cu::event each : spare_events_) cuda_api().cuEventDestroy(each);
-  });
+  if (!unused_modules_.empty()) cuda_release(context(), [&] { unload_unused(); });
 }
 
 bool cuda_device::wait_until_idle() const noexcept {
@@ -104,28 +90,12 @@ void cuda_device::reconcile() {
   if (knows_free_bytes()) account().reconcile(free_bytes());
 }
 
-cuda_event cuda_device::take_event() {
-  cu::event taken = nullptr;
-  {
-    const std::lock_guard lock(events_lock_);
-    if (!spare_events_.empty()) {
-      taken = spare_events_.back();
-      spare_events_.pop_back();
-    } else if (++events_made_ > spare_events_.capacity()) {
-      spare_events_.reserve(2 * events_made_);  // so that returning one cannot fail
-    }
-  }
-  if (taken == nullptr)
-    cuda_check(cuda_api().cuEventCreate(&taken, cu::no_timing), "cuEventCreate");
-  return {taken, [this](cu::event spare) {
-            const std::lock_guard lock(events_lock_);
-            spare_events_.push_back(spare);
-          }};
-}
-
 memory_traits cuda_device::traits(memory kind) {
   if (kind == memory::device) {
-    return {.account = &account(), .page_bytes = page_bytes_, .release_waits_for_device = true};
+    return {.account = &account(),
+            .page_bytes = pages_.smallest_bytes(),
+            .pages = page_kind::handles,
+            .release_waits_for_device = true};
   }
   if (kind != memory::managed) {
     return {.account = host_ledger().get(), .release_waits_for_device = kind != memory::host};
@@ -147,6 +117,10 @@ std::unique_ptr<region> cuda_device::allocate(const segment_request& wanted) {
 
 std::unique_ptr<region> cuda_device::reserve(std::size_t bytes, std::size_t /*room_bytes*/) {
   return reserve_cuda_range(self(), bytes);
+}
+
+std::unique_ptr<region> cuda_device::stitch(std::span<const range_part> parts) {
+  return stitch_cuda_pages(self(), parts);
 }
 
 }  // namespace weir::detail

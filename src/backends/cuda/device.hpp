@@ -6,15 +6,13 @@
 #include <vector>
 
 #include "backends/cuda/api.hpp"
-#include "core/locks.hpp"
+#include "backends/cuda/events.hpp"
+#include "backends/cuda/page_source.hpp"
 #include "device/backend.hpp"
 
 namespace weir::detail {
 
 device_info describe_cuda(cu::ordinal gpu);
-
-/// An event that goes back to its device's stock when nobody needs it.
-using cuda_event = std::shared_ptr<CUevent_st>;
 
 /// One context. Those on the same GPU share a ledger.
 class cuda_device final : public device_state {
@@ -23,15 +21,15 @@ class cuda_device final : public device_state {
   cuda_device(cu::ordinal gpu, std::shared_ptr<CUctx_st> context);
   ~cuda_device() override;
 
+  std::shared_ptr<cuda_device> self();
   [[nodiscard]] cu::ordinal gpu() const { return gpu_; }
   [[nodiscard]] cu::context context() const { return context_.get(); }
-  [[nodiscard]] std::size_t page_bytes() const { return page_bytes_; }
+  [[nodiscard]] cuda_page_source& pages() { return pages_; }
   /// On a GPU that shares the host's RAM, what the driver calls free leaves out the file cache.
   [[nodiscard]] bool knows_free_bytes() const { return !integrated_; }
   [[nodiscard]] std::size_t free_bytes() const;
 
-  /// Needs the context to be current. The event must not outlive the device.
-  cuda_event take_event();
+  [[nodiscard]] event_stock& events() { return events_; }
 
   /// Waits for the whole context, which cannot be done during a capture. Returns whether it did.
   /// A context that has failed runs nothing more, so that counts as done.
@@ -45,19 +43,16 @@ class cuda_device final : public device_state {
   std::shared_ptr<stream_state> make_stream(stream_options options) override;
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
+  std::unique_ptr<region> stitch(std::span<const range_part> parts) override;
 
  private:
-  std::shared_ptr<cuda_device> self();
   void unload_unused();
 
   cu::ordinal gpu_;
   std::shared_ptr<CUctx_st> context_;
-  std::size_t page_bytes_;
+  cuda_page_source pages_;
   bool integrated_;
-
-  brief_lock events_lock_;
-  std::size_t events_made_ = 0;
-  std::vector<cu::event> spare_events_;
+  event_stock events_{context()};
 
   std::mutex unloading_;
   std::vector<cu::image> unused_modules_;

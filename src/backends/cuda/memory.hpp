@@ -42,5 +42,7 @@ std::unique_ptr<region> allocate_cuda_segment(const std::shared_ptr<cuda_device>
                                               const segment_request& wanted);
 std::unique_ptr<region> reserve_cuda_range(const std::shared_ptr<cuda_device>& device,
                                            std::size_t bytes);
+std::unique_ptr<region> stitch_cuda_pages(const std::shared_ptr<cuda_device>& device,
+                                          std::span<const range_part> parts);
 
 }  // namespace weir::detail

@@ -8,14 +8,24 @@
 namespace weir::detail {
 namespace {
 
-/// Unlike a `std::thread::id`, this is never given to a later thread.
-std::uint64_t this_thread() {
+bool is_default(cu::stream handle) {
+  return handle == cu::legacy_stream() || handle == cu::per_thread_stream();
+}
+
+/// Asking which context is current would cost a call of its own, and mostly it is the right one.
+/// So calls on a stream are made at once, and again in the context if they end in one of these.
+bool blames_the_context(cu::status status) {
+  return status == cu::invalid_context || status == cu::invalid_handle ||
+         status == cu::context_is_destroyed;
+}
+
+}  // namespace
+
+std::uint64_t thread_number() {
   static std::atomic<std::uint64_t> threads{0};
   thread_local const std::uint64_t number = ++threads;
   return number;
 }
-
-}  // namespace
 
 cuda_stream& cuda_stream_of(const stream& on) {
   return as_native<cuda_stream>(on, "cuda");
@@ -30,22 +40,29 @@ std::shared_ptr<cuda_stream> cuda_stream::make(const std::shared_ptr<cuda_device
 }
 
 std::shared_ptr<cuda_stream> cuda_stream::adopt(const std::shared_ptr<cuda_device>& device,
-                                                cu::stream handle, stream_options options) {
+                                                cu::stream handle, stream_options options,
+                                                adopter by) {
   if (handle == nullptr) handle = cu::legacy_stream();
   const bool per_thread = handle == cu::per_thread_stream();
-  if (!per_thread && handle != cu::legacy_stream()) {
+  if (!is_default(handle)) {
     const in_context scope(device->context());
-    cu::context its = nullptr;
-    cuda_check(cuda_api().cuStreamGetCtx(handle, &its), "cuStreamGetCtx");
-    if (its != device->context()) {
+    if (cuda_context_of(handle) != device->context()) {
       throw invalid_argument("cannot adopt a stream of another context; adopt its context first");
     }
   }
-  auto adopted = std::make_shared<cuda_stream>(
-      device, handle,
-      stream_traits{
-          .eager = options.eager_fences || per_thread, .borrowed = true, .guarded = true});
+  const bool is_private = by == adopter::pointer_pool;
+  const stream_traits traits{.eager = options.eager_fences || per_thread,
+                             .borrowed = true,
+                             .guarded = !is_private && (per_thread || !options.announced_captures),
+                             .serves_one_pool = is_private && (options.eager_fences || per_thread)};
+  auto adopted = std::make_shared<cuda_stream>(device, handle, traits);
   adopted->expose();
+  adopted->captures_are_announced_ = options.announced_captures;
+  if (is_private && options.eager_fences && !is_default(handle)) {
+    adopted->may_be_replaced_ = true;
+    adopted->set_ordered_through(0);
+    if (!adopted->driver_is_capturing()) adopted->id_ = adopted->driver_id();
+  }
   return adopted;
 }
 
@@ -55,14 +72,14 @@ cuda_stream::cuda_stream(const std::shared_ptr<cuda_device>& device, cu::stream 
       owner_(*device),
       handle_(handle),
       borrowed_(traits.borrowed),
-      thread_(this_thread()) {}
+      thread_(thread_number()) {}
 
 cuda_stream::~cuda_stream() {
   if (!borrowed_) cuda_release(owner_.context(), [&] { cuda_api().cuStreamDestroy(handle_); });
 }
 
 bool cuda_stream::is_another_threads() const {
-  return handle_ == cu::per_thread_stream() && thread_ != this_thread();
+  return handle_ == cu::per_thread_stream() && thread_ != thread_number();
 }
 
 // Nobody can name another thread's default stream. But the legacy stream comes after the earlier
@@ -71,13 +88,49 @@ cu::stream cuda_stream::handle() const {
   return is_another_threads() ? cu::legacy_stream() : handle_;
 }
 
-/// Needs the context to be current.
-bool cuda_stream::driver_is_capturing() const {
-  if (!exposed()) return false;
+bool cuda_stream::may_be_captured() const {
+  return exposed() && (!captures_are_announced_ || owner_.capturing());
+}
+
+bool cuda_stream::is_capturing_in_context() const {
   int state = cu::not_capturing;
   const cu::status status = cuda_api().cuStreamIsCapturing(handle(), &state);
   if (status != cu::capture_implicit) cuda_check(status, "cuStreamIsCapturing");
   return status == cu::capture_implicit || state != cu::not_capturing;
+}
+
+bool cuda_stream::driver_is_capturing() const {
+  if (!may_be_captured()) return false;
+  // A default stream is that of whichever context is current.
+  if (!is_default(handle_)) {
+    int state = cu::not_capturing;
+    const cu::status status = cuda_api().cuStreamIsCapturing(handle_, &state);
+    if (!blames_the_context(status)) {
+      cuda_check(status, "cuStreamIsCapturing");
+      return state != cu::not_capturing;
+    }
+  }
+  const in_context scope(owner_.context());
+  return is_capturing_in_context();
+}
+
+unsigned long long cuda_stream::driver_id() const {
+  unsigned long long id = 0;
+  cu::status status = cuda_api().cuStreamGetId(handle_, &id);
+  if (blames_the_context(status)) {
+    const in_context scope(owner_.context());
+    status = cuda_api().cuStreamGetId(handle_, &id);
+  }
+  cuda_check(status, "cuStreamGetId");
+  return id;
+}
+
+// A stream that is there before some fences and after them has had them all.
+bool cuda_stream::is_still_the_same() {
+  const epoch fenced = sealed();
+  if (id_ != driver_id()) return false;
+  set_ordered_through(fenced);
+  return true;
 }
 
 /// A fence that is captured would never pass.
@@ -86,7 +139,6 @@ void cuda_stream::refuse_if_capturing(const char* what) const {
 }
 
 bool cuda_stream::is_captured() const {
-  const in_context scope(owner_.context());
   return stream_state::is_captured() || driver_is_capturing();
 }
 
@@ -96,10 +148,8 @@ void cuda_stream::admit_allocation() {
     throw invalid_argument(
         "this is another thread's default stream; adopt CU_STREAM_PER_THREAD in each thread");
   }
-  const in_context scope(owner_.context());
-  refuse_if_capturing("allocate on");
-  // A free during a capture got no fence.
-  if (eager()) seal_through(open() - 1);
+  if (driver_is_capturing()) refuse_allocation_in_capture();
+  make_owed_fence();
 }
 
 void cuda_stream::launch(cu::function kernel, const cuda::launch_shape& shape, void** arguments) {
@@ -139,10 +189,25 @@ void cuda_stream::fill(const location& to, std::uint8_t value) {
   note_command();
 }
 
+/// False if it has done nothing. The driver refuses an event and a stream of different contexts, so
+/// this never lands on another context's default stream.
+bool cuda_stream::record_without_context(cu::event fence) const {
+  int state = cu::not_capturing;
+  cu::status status = cu::success;
+  if (may_be_captured()) status = cuda_api().cuStreamIsCapturing(handle(), &state);
+  if (blames_the_context(status) || status == cu::capture_implicit) return false;
+  cuda_check(status, "cuStreamIsCapturing");
+  if (state != cu::not_capturing) return false;
+  status = cuda_api().cuEventRecord(fence, handle());
+  if (!blames_the_context(status)) cuda_check(status, "cuEventRecord");
+  return status == cu::success;
+}
+
 cuda_event cuda_stream::enqueue_fence() {
+  cuda_event fence = owner_.events().lend();
+  if (record_without_context(fence.get())) return fence;
   const in_context scope(owner_.context());
   refuse_if_capturing("put a fence on");
-  cuda_event fence = owner_.take_event();
   cuda_check(cuda_api().cuEventRecord(fence.get(), handle()), "cuEventRecord");
   return fence;
 }

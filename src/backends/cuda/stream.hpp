@@ -2,18 +2,30 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "backends/cuda/device.hpp"
 #include "device/fenced_stream.hpp"
 
 namespace weir::detail {
 
+/// Unlike a `std::thread::id`, this is never given to a later thread.
+std::uint64_t thread_number();
+
 class cuda_stream final : public fenced_stream<cuda_event> {
  public:
+  enum class adopter {
+    program,
+    /// Nothing else sees the stream. It calls `admit_allocation` itself, and may name a handle that
+    /// has since been destroyed and given to another stream.
+    pointer_pool,
+  };
+
   static std::shared_ptr<cuda_stream> make(const std::shared_ptr<cuda_device>& device,
                                            stream_options options);
   static std::shared_ptr<cuda_stream> adopt(const std::shared_ptr<cuda_device>& device,
-                                            cu::stream handle, stream_options options);
+                                            cu::stream handle, stream_options options,
+                                            adopter by = adopter::program);
 
   /// Destroys the stream in the end, unless it is borrowed.
   cuda_stream(const std::shared_ptr<cuda_device>& device, cu::stream handle, stream_traits traits);
@@ -21,6 +33,19 @@ class cuda_stream final : public fenced_stream<cuda_event> {
 
   /// What the calling thread must pass to the driver.
   [[nodiscard]] cu::stream handle() const;
+
+  [[nodiscard]] bool driver_is_capturing() const;
+  /// Whether the handle may come to mean another stream, which `is_still_the_same` tells.
+  [[nodiscard]] bool may_be_replaced() const { return may_be_replaced_; }
+  /// Not during a capture, which the question could spoil.
+  bool is_still_the_same();
+  /// How many fences have been made since that was last asked.
+  [[nodiscard]] epoch doubted_fences() const { return excess(sealed(), ordered_through()); }
+  [[noreturn]] void refuse_allocation_in_capture() const { refuse_in_capture("allocate on"); }
+  /// A free during a capture got no fence.
+  void make_owed_fence() {
+    if (eager()) seal_through(open() - 1);
+  }
 
   void launch(cu::function kernel, const cuda::launch_shape& shape, void** arguments);
 
@@ -38,14 +63,20 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   void enqueue_wait(const cuda_event& fence) override;
 
   void copy(cu::address to, cu::address from, std::size_t bytes);
-  [[nodiscard]] bool driver_is_capturing() const;
+  [[nodiscard]] unsigned long long driver_id() const;
+  [[nodiscard]] bool may_be_captured() const;
+  [[nodiscard]] bool is_capturing_in_context() const;
+  bool record_without_context(cu::event fence) const;
   void refuse_if_capturing(const char* what) const;
   [[nodiscard]] bool is_another_threads() const;
 
   cuda_device& owner_;
   cu::stream handle_;
   bool borrowed_;
-  std::uint64_t thread_;  // that made this object
+  bool captures_are_announced_ = false;
+  bool may_be_replaced_ = false;
+  std::optional<unsigned long long> id_;  // the driver's, unless it was adopted during a capture
+  std::uint64_t thread_;                  // that made this object
 };
 
 /// Throws `weir::invalid_argument` for another back end's.

@@ -28,6 +28,7 @@ memory_traits sim_device::traits(memory kind) {
   if (kind != memory::device) return {.account = host_ledger().get()};
   return {.account = &account(),
           .page_bytes = driver.options().page_bytes,
+          .pages = page_kind::handles,
           .ranges_grow = driver.ranges_grow};
 }
 
@@ -53,6 +54,10 @@ std::unique_ptr<region> sim_device::reserve(std::size_t bytes, std::size_t /*roo
   if (!driver.reserve()) return nullptr;
   return std::make_unique<sim_region>(shared_from_this(), driver, std::make_shared<sim_storage>(),
                                       bytes);
+}
+
+std::unique_ptr<region> sim_device::stitch(std::span<const range_part> parts) {
+  return sim_region::stitch(shared_from_this(), driver, parts);
 }
 
 std::vector<listed_device> list_sim() {

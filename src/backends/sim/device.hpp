@@ -18,6 +18,7 @@ class sim_device final : public device_state {
   std::shared_ptr<stream_state> make_stream(stream_options options) override;
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
+  std::unique_ptr<region> stitch(std::span<const range_part> parts) override;
 
   sim_driver driver;
 

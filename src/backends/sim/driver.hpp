@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -104,6 +105,8 @@ class sim_driver {
   void shut_down();
   /// Off, it reserves addresses as CUDA does. Set it before making a pool.
   bool ranges_grow = true;
+  /// The addresses that stitched regions have.
+  std::atomic<std::size_t> stitched_bytes{0};
 
  private:
   void count(sim_call kind);

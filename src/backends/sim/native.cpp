@@ -37,18 +37,14 @@ sim_driver& driver_of(const device& owner) {
 
 void sim_expect(const stream& on, span memory, std::uint8_t value) {
   for (const sim_bytes& from : bytes_of(access::state(on), {memory})) {
-    sim_of(on).enqueue([from, value](const sim_moment& now) -> sim_history::fault {
-      if (auto fault = from.read(now)) return fault;
-      if (from.storage->history.holds_only(from.bytes, value)) return std::nullopt;
-      return "the block at offset " + std::to_string(from.bytes.begin) + " was overwritten";
-    });
+    sim_of(on).enqueue([from, value](const sim_moment& now) { return from.expect(now, value); });
   }
 }
 
 void sim_host_write(span memory) {
   const location place = access::locate(memory);
   sim_of(place.base->device()).driver.on_host([to = sim_bytes(place)](const sim_moment& now) {
-    return to.storage->history.write(to.bytes, now, {});
+    return to.write(now, nullptr);
   });
 }
 

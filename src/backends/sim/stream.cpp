@@ -50,7 +50,7 @@ void sim_stream::relocate(const location& to, const location& from) {
 // Simulated work takes no time, and runs only while the host waits.
 void sim_stream::wait_on_host_until(epoch sealed,
                                     std::chrono::steady_clock::time_point /*deadline*/) {
-  if (const auto found = first_covering(sealed)) {
+  if (const auto found = next_to_wait_for(sealed)) {
     driver_.host_waits_for(found->fence, sim_call::bounded_host_wait);
   }
   poll();

@@ -4,6 +4,7 @@ target_sources(weir_pool PRIVATE
   gap_map.cpp
   gap_tracker.cpp
   paged_backing.cpp
+  pool_parts.cpp
   pool_state.cpp
   reclaim.cpp
   recorder.cpp
@@ -11,5 +12,7 @@ target_sources(weir_pool PRIVATE
   search.cpp
   segmented_backing.cpp
   shortage.cpp
+  stitcher.cpp
   stream_order.cpp
+  view_cache.cpp
   wait_list.cpp)

@@ -33,6 +33,7 @@ backing::holdings::holdings(device_state& owner, ledger& account, const keep_lim
 
 backing::holdings::~holdings() {
   residents->close();
+  views = {};
   regions.clear();
   account.refund(ledger::pools, charged_bytes);
 }
@@ -42,6 +43,8 @@ backing::backing(const setup& given)
       stats_(given.pool.stats),
       observers_(given.pool.observers),
       under_way_(given.pool.under_way),
+      pages_(given.rules.page_bytes),
+      initial_bytes_(given.options.initial_bytes),
       held_(std::make_shared<holdings>(given.device, *given.traits.account, given.options.keep)),
       kind_(given.options.kind),
       traits_(given.traits),

@@ -12,10 +12,12 @@
 #include "device/backend.hpp"
 #include "memory/pool/growth_rules.hpp"
 #include "memory/pool/observer.hpp"
+#include "memory/pool/page_layout.hpp"
 #include "memory/pool/resident_set.hpp"
 #include "memory/pool/size_history.hpp"
 #include "memory/pool/stream_table.hpp"
 #include "memory/pool/transit.hpp"
+#include "memory/pool/view_cache.hpp"
 
 namespace weir::detail {
 
@@ -75,6 +77,8 @@ class backing {
   [[nodiscard]] const growth_rules& rules() const { return rules_; }
   [[nodiscard]] const std::optional<std::size_t>& budget() const { return budget_; }
   [[nodiscard]] const std::shared_ptr<resident_set>& residents() const { return held_->residents; }
+  [[nodiscard]] const page_layout& pages() const { return pages_; }
+  [[nodiscard]] view_cache& views() const { return held_->views; }
   /// Owns the regions and their charge in the ledger.
   [[nodiscard]] std::shared_ptr<void> ownership() const { return held_; }
 
@@ -84,6 +88,23 @@ class backing {
   /// What this pool may still take from the ledger. It can be negative.
   [[nodiscard]] std::int64_t ledger_left() const;
   [[nodiscard]] std::size_t room() const;
+
+  [[nodiscard]] bool stitches() const {
+    return rules_.paged() && traits_.pages == page_kind::handles;
+  }
+  [[nodiscard]] bool sets_a_peak(std::size_t size) const {
+    return peak_with(size) > stats_.peak_live_bytes;
+  }
+  [[nodiscard]] extent returnable(segment_id segment, extent free) const {
+    return rules_.returnable(free, pages_[segment], blocks_.segments()[segment].size);
+  }
+
+  /// Runs `call` without the lock, and counts the calls that it makes for pages.
+  template <class Call>
+  void call_driver(may_unlock lock, Call call) {
+    const tally counted{stats_.memory_calls};
+    lock.without(call);
+  }
 
   // Pages that are free can be joined, so only segments have an opinion on these.
 
@@ -103,8 +124,20 @@ class backing {
   /// Takes that, and as much more as the request's policy says. No other thread may be growing.
   virtual growth grow(const request& want, const std::optional<run>& place, may_unlock lock) = 0;
 
+  /// How much of `missing` should rather come from free pages elsewhere than from the driver.
+  [[nodiscard]] virtual std::size_t bytes_to_reuse(const request& /*want*/,
+                                                   std::size_t /*missing*/) const {
+    return 0;
+  }
+  /// For `page_kind::movable`: moves some of the pages under `from`, which no stream uses, to where
+  /// `place` lacks them. No other thread may be growing.
+  virtual growth::kind move_pages(const run& /*from*/, const run& /*place*/, stream_id /*asker*/,
+                                  may_unlock /*lock*/) {
+    return growth::refused;
+  }
+
   /// The least of a returnable stretch that is worth giving back when `bytes` are wanted.
-  [[nodiscard]] virtual extent portion(extent returnable, std::size_t bytes) const = 0;
+  [[nodiscard]] virtual extent portion(const run& returnable, std::size_t bytes) const = 0;
   /// Gives back the memory of a block that is set aside and that no stream uses. If it throws, the
   /// block is as it was.
   virtual void return_to_driver(block_id id, may_unlock lock) = 0;
@@ -116,13 +149,18 @@ class backing {
 
   [[nodiscard]] device_state& device() const { return *held_->device; }
 
+  /// The live peak if the request is met. Live bytes are counted before they are rounded up.
+  [[nodiscard]] std::size_t peak_with(std::size_t size) const {
+    return std::max(stats_.peak_live_bytes, stats_.live_bytes + size - rules_.block_alignment);
+  }
+
   /// Charges `bytes`, and keeps that if `take()` gets them from the driver, without the lock.
   template <class Take>
   growth::kind charge_for(std::size_t bytes, may_unlock lock, Take take) {
     if (!charge(bytes)) return growth::no_room;
     bool taken = false;
     try {
-      taken = lock.without(take);
+      call_driver(lock, [&] { taken = take(); });
     } catch (...) {
       refund(bytes);
       throw;
@@ -145,8 +183,16 @@ class backing {
   pool_stats& stats_;
   observer_list& observers_;
   transit& under_way_;
+  page_layout pages_;
+  std::size_t initial_bytes_;
 
  private:
+  struct tally {
+    std::size_t& total;
+    std::size_t before = page_calls;
+    ~tally() { total += page_calls - before; }
+  };
+
   struct holdings {
     holdings(device_state& owner, ledger& account, const keep_limits& keep);
     ~holdings();
@@ -156,6 +202,7 @@ class backing {
     std::shared_ptr<resident_set> residents;
     std::size_t charged_bytes = 0;
     std::vector<std::unique_ptr<region>> regions;  // by segment
+    view_cache views;
   };
 
   [[nodiscard]] bool charge(std::size_t bytes);

@@ -12,8 +12,15 @@ std::size_t gap_map::room() const {
   return at_least_zero(std::min(most_.by_budget, most_.by_ledger) - as_signed(pinned_bytes_));
 }
 
-extent gap_map::unpinned(segment_id segment, extent free) const {
-  return rules_.returnable(free, segment_bytes_[segment]);
+/// What would be left of the gap on either side.
+std::array<gap_map::gap, 2> gap_map::beside_new_block(const gap& within, extent bytes) const {
+  std::array rest{gap{within.segment, {within.bytes.begin, bytes.begin}, within.before},
+                  gap{within.segment, {bytes.end, within.bytes.end}}};
+  for (gap& each : rest) {
+    if (rules_.paged())
+      each.unpinned = overlap_of(within.unpinned, pages_within(each.bytes, rules_.page_bytes));
+  }
+  return rest;
 }
 
 /// The segment's last gap that begins at or before the offset, or null.
@@ -36,7 +43,7 @@ void gap_map::index(const gap& each, Change change) {
   const auto enter = [&](std::set<sized>& set, extent part) {
     if (part.size() != 0) change(set, sized{part.size(), each.segment, part.begin});
   };
-  const extent loose = unpinned(each.segment, each.bytes);
+  const extent loose = each.unpinned;
   enter(unswept_, loose);
   if (rules_.paged() || loose.size() == 0) enter(by_size_, each.bytes);
   if (!rules_.paged()) return;
@@ -46,17 +53,23 @@ void gap_map::index(const gap& each, Change change) {
 }
 
 void gap_map::add_gap(const gap& added) {
+  const auto [segment, bytes, before, unknown] = added;
+  enter_gap({segment, bytes, before,
+             rules_.returnable(bytes, (*pages_)[segment], segment_bytes_[segment])});
+}
+
+void gap_map::enter_gap(const gap& added) {
   if (added.bytes.size() == 0) return;
   // Maps are drawn in order, and pools grow at their end, so the hints are mostly right.
   gaps_.emplace_hint(gaps_.end(), position{added.segment, added.bytes.begin}, added);
   index(added, [](std::set<sized>& set, const sized& entry) { set.insert(set.end(), entry); });
-  pinned_bytes_ -= unpinned(added.segment, added.bytes).size();
+  pinned_bytes_ -= added.unpinned.size();
 }
 
 void gap_map::remove_gap(const gap& gone) {
   gaps_.erase({gone.segment, gone.bytes.begin});
   index(gone, [](std::set<sized>& set, const sized& entry) { set.erase(entry); });
-  pinned_bytes_ += unpinned(gone.segment, gone.bytes).size();
+  pinned_bytes_ += gone.unpinned.size();
 }
 
 void gap_map::add_segment(segment_id id, std::size_t bytes) {
@@ -71,9 +84,8 @@ void gap_map::remove_segment(segment_id id) {
 
 /// What a block there would pin.
 std::size_t gap_map::cost(const gap& within, extent bytes) const {
-  const auto loose = [&](extent free) { return unpinned(within.segment, free).size(); };
-  return loose(within.bytes) - loose({within.bytes.begin, bytes.begin}) -
-         loose({bytes.end, within.bytes.end});
+  const auto [below, above] = beside_new_block(within, bytes);
+  return within.unpinned.size() - below.unpinned.size() - above.unpinned.size();
 }
 
 bool gap_map::allows(segment_id segment, extent bytes) const {
@@ -116,7 +128,9 @@ std::optional<std::size_t> gap_map::take(std::size_t bytes) {
     add_segment(found->place.segment, found->fresh_bytes);
     add_gap({found->place.segment, {0, found->fresh_bytes}});
   }
-  occupy(found->place.segment, found->place.bytes);
+  const gap free = around(found->place.segment, found->place.bytes.begin);
+  remove_gap(free);
+  for (const gap& rest : beside_new_block(free, found->place.bytes)) enter_gap(rest);
   return found->pinned_bytes;
 }
 
@@ -156,7 +170,7 @@ bool gap_map::is_live(segment_id segment, extent bytes) const {
 }
 
 void gap_map::set_swept(segment_id segment, std::size_t offset, bool swept) {
-  const extent loose = unpinned(segment, around(segment, offset).bytes);
+  const extent loose = around(segment, offset).unpinned;
   const sized entry{loose.size(), segment, loose.begin};
   if (swept || loose.size() == 0) {
     unswept_.erase(entry);

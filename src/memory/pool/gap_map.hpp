@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <tuple>
@@ -11,6 +13,7 @@
 
 #include "blocks/block.hpp"
 #include "memory/pool/growth_rules.hpp"
+#include "memory/pool/page_layout.hpp"
 
 namespace weir::detail {
 
@@ -18,13 +21,16 @@ namespace weir::detail {
 /// may pin. Which free pages are held and which streams are done changes what a placement costs in
 /// time, but not whether it can be made. So what is tried on a copy comes true in the pool.
 ///
-/// A page or a segment is *pinned* while a live block touches it. Each call takes logarithmic time.
+/// A page or a segment is *pinned* while a live block touches it. A new block counts as pinning
+/// only pages of the smallest size, since a larger free one can be exchanged for those. Each call
+/// takes logarithmic time.
 class gap_map {
  public:
   struct gap {
     segment_id segment = 0;
     extent bytes;
     block_id before = no_block;  ///< The live block that ends where the gap begins.
+    extent unpinned{};           ///< The map fills this in.
   };
 
   struct spot {
@@ -40,7 +46,10 @@ class gap_map {
     std::int64_t by_ledger = 0;
   };
 
-  explicit gap_map(const growth_rules& rules) : rules_(rules) {}
+  /// It reads `pages` until it is told to `detach`.
+  gap_map(const growth_rules& rules, const page_layout& pages)
+      : rules_(rules), pages_(std::shared_ptr<void>(), &pages) {}
+  void detach() { pages_ = std::make_shared<page_layout>(*pages_); }
 
   void set_limits(limits most) { most_ = most; }
   /// Another pool on the same ledger has pinned this much.
@@ -64,6 +73,8 @@ class gap_map {
   std::optional<std::size_t> take(std::size_t bytes);
   /// Whether the bytes lie in one gap, and the room allows a block there.
   [[nodiscard]] bool allows(segment_id segment, extent bytes) const;
+  /// The gap that has this offset in it.
+  [[nodiscard]] gap around(segment_id segment, std::size_t offset) const;
   [[nodiscard]] std::optional<gap> empty_segment_of(std::size_t bytes) const;
 
   /// Makes free bytes live, and the reverse. Only the pool's own map needs the ids: that of the new
@@ -87,16 +98,17 @@ class gap_map {
   using position = std::pair<segment_id, std::size_t>;
   using sized = std::tuple<std::size_t, segment_id, std::size_t>;  // a size, and a position
 
-  [[nodiscard]] extent unpinned(segment_id segment, extent free) const;
+  [[nodiscard]] std::array<gap, 2> beside_new_block(const gap& within, extent bytes) const;
   [[nodiscard]] std::size_t cost(const gap& within, extent bytes) const;
   [[nodiscard]] const gap* last_from(segment_id segment, std::size_t offset) const;
-  [[nodiscard]] gap around(segment_id segment, std::size_t offset) const;
   [[nodiscard]] spot cheaper_end(const gap& within, std::size_t size) const;
   template <class Change>
   void index(const gap& each, Change change);
+  void enter_gap(const gap& added);
   void remove_gap(const gap& gone);
 
   growth_rules rules_;
+  std::shared_ptr<const page_layout> pages_;
   limits most_;
   std::size_t pinned_bytes_ = 0;
   std::vector<std::size_t> segment_bytes_;

@@ -35,16 +35,25 @@ run gap_tracker::blocks_of(const gap_map::gap& free) const {
 }
 
 bool gap_tracker::note(const pool_event& event) noexcept {
-  listening_ = event.what != pool_event::reshaped && journal_.size() < journal_.capacity();
+  const std::size_t entries = event.view != nullptr ? event.view->pieces.size() : 1;
+  listening_ =
+      event.what != pool_event::reshaped && journal_.size() + entries <= journal_.capacity();
   if (!listening_) return false;
-  const block_id named =
-      event.what == pool_event::freed ? blocks_[event.block].before : event.block;
-  journal_.push_back({event.what, event.segment, event.bytes, named});
+  const auto enter = [&](segment_id segment, extent bytes, block_id id) {
+    journal_.push_back(
+        {event.what, segment, bytes, event.what == pool_event::freed ? blocks_[id].before : id});
+  };
+  if (event.view == nullptr) {
+    enter(event.segment, event.bytes, event.block);
+  } else {
+    for (const block_id id : event.view->pieces)
+      enter(blocks_[id].segment, blocks_[id].bytes(), id);
+  }
   return true;
 }
 
 void gap_tracker::draw() {
-  gap_map& map = map_.emplace(rules_);
+  gap_map& map = map_.emplace(rules_, pages_);
   const auto is_open = [&](block_id id) {
     return blocks_[id].is_in_transit() || order_.admits(id, no_stream, wait_policy::any);
   };

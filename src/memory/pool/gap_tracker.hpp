@@ -19,8 +19,8 @@ namespace weir::detail {
 class gap_tracker final : public pool_observer, public std::enable_shared_from_this<gap_tracker> {
  public:
   gap_tracker(const offset_allocator& blocks, const stream_order& order, observer_list& observers,
-              const growth_rules& rules)
-      : blocks_(blocks), order_(order), observers_(observers), rules_(rules) {}
+              const growth_rules& rules, const page_layout& pages)
+      : blocks_(blocks), order_(order), observers_(observers), rules_(rules), pages_(pages) {}
 
   /// The map as it is now, without its limits. It shows blocks that no wait can free as live.
   gap_map& current();
@@ -47,6 +47,7 @@ class gap_tracker final : public pool_observer, public std::enable_shared_from_t
   const stream_order& order_;
   observer_list& observers_;
   growth_rules rules_;
+  const page_layout& pages_;
   std::optional<gap_map> map_;
   std::vector<entry> journal_;
   bool listening_ = false;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 
 #include "core/sizes.hpp"
+#include "device/page_table.hpp"
 
 namespace weir::detail {
 
@@ -21,8 +23,9 @@ struct growth_rules {
   static constexpr std::size_t small_request = 1 * mib;
   static constexpr std::size_t small_segment = 2 * mib;
   static constexpr std::size_t medium_segment = 20 * mib;
+  static constexpr std::size_t largest_page = 64 * mib;
 
-  std::size_t page_bytes = 0;  ///< 0 for segments.
+  std::size_t page_bytes = 0;  ///< The smallest; 0 for segments.
   std::size_t block_alignment = 0;
   std::size_t limit_bytes = 0;      ///< The budget, or else the device's capacity.
   std::size_t largest_request = 0;  ///< No request above this can ever be met.
@@ -33,9 +36,18 @@ struct growth_rules {
   /// this is more than the limit.
   [[nodiscard]] std::size_t range_bytes() const { return round_up(4 * limit_bytes, page_bytes); }
 
+  /// Where each page costs driver calls: the size of new ones, if `wanted` would suit the pool.
+  /// Live blocks keep parts of pages from being used elsewhere, so the pages are small beside the
+  /// limit.
+  [[nodiscard]] std::size_t page_near(std::size_t wanted) const {
+    return std::max(page_bytes,
+                    std::bit_floor(std::min({wanted, largest_page, limit_bytes / 1024})));
+  }
+
   /// What can go back to the driver of a free stretch: its whole pages, or a whole segment.
-  [[nodiscard]] extent returnable(extent free, std::size_t segment_bytes) const {
-    if (paged()) return pages_within(free, page_bytes);
+  [[nodiscard]] extent returnable(extent free, const page_table& pages,
+                                  std::size_t segment_bytes) const {
+    if (paged()) return pages.within(free);
     return free.size() == segment_bytes ? free : extent{};
   }
 

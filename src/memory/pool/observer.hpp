@@ -11,6 +11,7 @@
 #include "blocks/block.hpp"
 #include "device/stream_state.hpp"
 #include "memory/pool/may_unlock.hpp"
+#include "memory/pool/view_cache.hpp"
 
 namespace weir::detail {
 
@@ -31,6 +32,8 @@ struct pool_event {
   block_id block = no_block;
   std::size_t asked_bytes = 0;
   const stream_state* stream = nullptr;
+  /// For a stitched block, whose `bytes` are in this and in no segment. Only `note` may look at it.
+  const stitched_view* view = nullptr;
 };
 
 /// Follows what a pool does, and has no say in it.

@@ -3,6 +3,9 @@
 // Blocks are placed as if a range reached `growth_rules::range_bytes`, but its addresses are taken
 // only as the memory gets there. A range that cannot grow any further is shortened to what it has,
 // and the next request starts another.
+//
+// Where each page costs driver calls, pages grow with the pool. The last one of each growth has
+// just what is left, so a limit is still used to the smallest page.
 
 #include <algorithm>
 
@@ -35,30 +38,77 @@ class paged_backing final : public backing {
   growth grow(const request& want, const std::optional<run>& place, may_unlock lock) override {
     const transit::scope growing(under_way_, transit::growing);
     if (!place) return add_range(want, lock);
-    if (round_up(place->bytes.end, page_) > range_of(place->segment).reserved_bytes()) {
-      return extend_range(place->segment, place->bytes.end, lock);
-    }
+    if (lacks_addresses(*place)) return extend_range(place->segment, place->bytes.end, lock);
     return commit(want, *place, lock);
   }
 
-  [[nodiscard]] extent portion(extent returnable, std::size_t bytes) const override {
-    const std::size_t wanted =
-        round_up(std::min(bytes, returnable.size()), std::max(page_, growth_step));
-    return {returnable.end - std::min(wanted, returnable.size()), returnable.end};
+  // A view costs its calls once, and a move costs them in every frame.
+  [[nodiscard]] std::size_t bytes_to_reuse(const request& want,
+                                           std::size_t missing) const override {
+    const std::size_t peak = peak_with(want.size);
+    std::size_t spare = std::max(peak / 5, address_step);
+    if (stitches()) spare = sets_a_peak(want.size) ? peak / 128 : 0;
+    const std::size_t allowed =
+        std::min(std::max(peak + spare, initial_bytes_), charged_bytes() + room());
+    return std::min(missing, excess(charged_bytes() + missing, allowed));
   }
 
+  growth::kind move_pages(const run& from, const run& place, stream_id asker,
+                          may_unlock lock) override {
+    const transit::scope growing(under_way_, transit::growing);
+    if (lacks_addresses(place)) return extend_range(place.segment, place.bytes.end, lock).outcome;
+    region& source = range_of(from.segment);
+    region& target = range_of(place.segment);
+    piece to = missing_pieces(place).front();
+    to.pages.end = std::min({round_up(to.pages.end, growth_step), blocks_[to.id].end(),
+                             target.reserved_bytes(), to.pages.begin + from.bytes.size()});
+    const extent pages{from.bytes.end - to.pages.size(), from.bytes.end};
+
+    blocks_.reserve(4);
+    const block_id leaving = blocks_.set_aside(from.first, pages, asker);
+    to.id = blocks_.expect_memory(to.id, to.pages);
+    const auto undo = [&] {
+      blocks_.vacate(to.id);
+      blocks_.make_idle(leaving, asker);
+      return growth::refused;
+    };
+    bool moved = false;
+    try {
+      take_away(source, pages, lock, [&] {
+        moved = target.move_here(to.pages.begin, source, pages);
+        residents()->add(moved ? target : source, moved ? to.pages : pages);
+      });
+    } catch (...) {
+      if (!moved) undo();
+      if (!moved) throw;  // else they will only not be kept resident
+    }
+    if (!moved) return undo();
+    note_released(leaving);
+    blocks_.vacate(leaving);
+    note_held(to.id);
+    blocks_.make_idle(to.id, asker);
+    return growth::done;
+  }
+
+  [[nodiscard]] extent portion(const run& returnable, std::size_t bytes) const override {
+    const extent all = returnable.bytes;
+    const std::size_t wanted = round_up(std::min(bytes, all.size()), growth_step);
+    return {pages_[returnable.segment].page_at(all.end - std::min(wanted, all.size())).begin,
+            all.end};
+  }
+
+  // The work on a view with any of these pages came before their last free, and so is done too.
   void return_to_driver(block_id id, may_unlock lock) override {
-    region& range = range_of(blocks_[id].segment);
+    const segment_id segment = blocks_[id].segment;
+    region& range = range_of(segment);
     const extent pages = blocks_[id].bytes();
-    lock.without([&] {
-      residents()->remove(range, pages);
-      try {
-        range.decommit(pages.begin, pages.size());
-      } catch (const error&) {
-        residents()->add(range, pages);
-        throw;
-      }
+    pages_.change(segment).isolate(pages);
+    region_list stale = views().take_those_with({segment, pages.begin, pages.end});
+    take_away(range, pages, lock, [&] {
+      stale.clear();
+      range.decommit(pages);
     });
+    pages_.change(segment).remove(pages);
     note_released(id);
     blocks_.vacate(id);
     refund(pages.size());
@@ -90,6 +140,51 @@ class paged_backing final : public backing {
   };
 
   [[nodiscard]] region& range_of(segment_id id) const { return *blocks_.segments()[id].memory; }
+
+  [[nodiscard]] bool lacks_addresses(const run& place) const {
+    return round_up(place.bytes.end, page_) > range_of(place.segment).reserved_bytes();
+  }
+
+  /// A 64th of the pool, or up to four times that under a large block.
+  [[nodiscard]] std::size_t page_for(std::size_t new_bytes) const {
+    const std::size_t held = stats_.held_bytes + new_bytes;
+    return stitches() ? rules().page_near(std::clamp(new_bytes / 8, held / 64, held / 16)) : page_;
+  }
+
+  /// Where to stop committing, if the room allowed it. A block that may move out gets pages that
+  /// end with it, so that moving it frees them.
+  [[nodiscard]] std::size_t generous_end(extent needed, std::size_t page, growth_policy how) const {
+    if (how == growth_policy::generous && stitches()) {
+      needed.end = std::max(needed.end, needed.begin + rules().page_near(stats_.held_bytes / 128));
+    } else if (how == growth_policy::exact || page != page_) {
+      return needed.end;
+    }
+    return round_up(needed.end, growth_step);
+  }
+
+  /// Runs a driver call that takes the pages' memory, unless it throws.
+  template <class Call>
+  void take_away(region& range, extent pages, may_unlock lock, Call call) {
+    call_driver(lock, [&] {
+      residents()->remove(range, pages);
+      try {
+        call();
+      } catch (const error&) {
+        residents()->add(range, pages);
+        throw;
+      }
+    });
+  }
+
+  [[nodiscard]] std::vector<piece> missing_pieces(const run& place) const {
+    std::vector<piece> pieces;
+    for_each_block(blocks_, place, [&](block_id id) {
+      if (const extent pages = missing_under(id, place); pages.size() != 0)
+        pieces.push_back({id, pages});
+    });
+    assert(!pieces.empty());
+    return pieces;
+  }
 
   [[nodiscard]] extent missing_under(block_id id, const run& place) const {
     if (!blocks_[id].is_vacant()) return {};
@@ -149,33 +244,35 @@ class paged_backing final : public backing {
   }
 
   growth commit(const request& want, const run& place, may_unlock lock) {
-    std::vector<piece> pieces;
-    for_each_block(blocks_, place, [&](block_id id) {
-      if (const extent pages = missing_under(id, place); pages.size() != 0)
-        pieces.push_back({id, pages});
-    });
-    assert(!pieces.empty());
+    std::vector<piece> pieces = missing_pieces(place);
     region& range = range_of(place.segment);
     const std::size_t least = missing_bytes(place, 0);
-    std::size_t more = 0;
-    if (extent& last = pieces.back().pages; want.growth != growth_policy::exact) {
-      const std::size_t end = std::min({round_up(last.end, growth_step),
-                                        blocks_[pieces.back().id].end(), range.reserved_bytes()});
-      more = std::min(end - last.end, round_down(excess(room(), least), page_));
-      last.end += more;
-    }
+    const std::size_t page = page_for(least);
+    extent& last = pieces.back().pages;
+    const std::size_t end = std::min({generous_end(last, page, want.growth),
+                                      blocks_[pieces.back().id].end(), range.reserved_bytes()});
+    const std::size_t more = std::min(end - last.end, round_down(excess(room(), least), page_));
+    last.end += more;
 
+    pages_.change(place.segment);  // so that undoing cannot fail
     blocks_.reserve(2 * pieces.size());
     for (piece& each : pieces) each.id = blocks_.expect_memory(each.id, each.pages);
+    const auto undo = [&] {
+      for (const piece& each : pieces) {
+        pages_.change(place.segment).remove(each.pages);
+        blocks_.vacate(each.id);
+      }
+    };
     growth::kind outcome = growth::refused;
     try {
-      outcome = charge_for(least + more, lock, [&] { return commit_all(range, pieces); });
+      for (const piece& each : pieces) pages_.change(place.segment).add(each.pages, page);
+      outcome = charge_for(least + more, lock, [&] { return commit_all(range, pieces, page); });
     } catch (...) {
-      for (const piece& each : pieces) blocks_.vacate(each.id);
+      undo();
       throw;
     }
     if (outcome != growth::done) {
-      for (const piece& each : pieces) blocks_.vacate(each.id);
+      undo();
       return {outcome == growth::refused && more != 0 ? growth::asked_for_more : outcome};
     }
 
@@ -189,14 +286,13 @@ class paged_backing final : public backing {
   }
 
   /// All of them or none.
-  bool commit_all(region& range, const std::vector<piece>& pieces) const {
+  bool commit_all(region& range, const std::vector<piece>& pieces, std::size_t page) const {
     std::size_t done = 0;
     const auto undo = [&] {
-      while (done-- != 0) range.decommit(pieces[done].pages.begin, pieces[done].pages.size());
+      while (done-- != 0) range.decommit(pieces[done].pages);
     };
     try {
-      while (done < pieces.size() &&
-             range.commit(pieces[done].pages.begin, pieces[done].pages.size())) {
+      while (done < pieces.size() && range.commit(pieces[done].pages, page)) {
         ++done;
       }
     } catch (const error&) {

@@ -8,6 +8,7 @@
 #include "memory/pool/backing.hpp"
 #include "memory/pool/gap_tracker.hpp"
 #include "memory/pool/observer.hpp"
+#include "memory/pool/stitcher.hpp"
 #include "memory/pool/stream_order.hpp"
 #include "memory/pool/transit.hpp"
 
@@ -21,9 +22,15 @@ struct pool_parts {
                   ? reuse_rule::in_stream_order
                   : reuse_rule::once_finished),
         source(backing::make({blocks, stats, observers, under_way}, owner, options)),
-        gaps(std::make_shared<gap_tracker>(blocks, order, observers, source->rules())),
+        gaps(std::make_shared<gap_tracker>(blocks, order, observers, source->rules(),
+                                           source->pages())),
+        stitches(blocks, order, *source, under_way),
         device(owner),
         self(as_lender) {}
+
+  void repair_after_fork() noexcept;
+  /// Throws `weir::error` naming the first broken invariant.
+  void check() const;
 
   pool_stats stats;
   offset_allocator blocks;
@@ -32,6 +39,9 @@ struct pool_parts {
   transit under_way;
   std::unique_ptr<backing> source;
   std::shared_ptr<gap_tracker> gaps;
+  stitcher stitches;
+  /// Of the search that holds the lock. It is kept so that a warm pool does not use the heap.
+  std::vector<block_id> seeds;
 
   device_state& device;
   const lender& self;  ///< What the ledger knows this pool as.

@@ -3,12 +3,10 @@
 #include <bit>
 #include <cstring>
 
-#include "core/invariant.hpp"
 #include "device/access.hpp"
 #include "memory/pool/poisoner.hpp"
 #include "memory/pool/reclaim.hpp"
 #include "memory/pool/shortage.hpp"
-#include "os/host_pages.hpp"
 #include "os/process_exit.hpp"
 
 namespace weir {
@@ -17,6 +15,10 @@ namespace {
 
 stream_id home_of(const allocation& held) {
   return static_cast<stream_id>(held.stream());
+}
+
+view_id view_of(const allocation& held) {
+  return static_cast<view_id>(held.stream() >> 16);
 }
 
 /// The caller mostly moves the buffer next, 16 bytes at a time. That stalls the processor unless
@@ -78,8 +80,10 @@ void pool_state::take_initial_bytes(std::size_t bytes) {
   throw shortage(bytes, nullptr);
 }
 
-bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
-                          std::size_t alignment, placement how) {
+/// Calls `keep()` while the block is new and the lock still held.
+template <class Keep>
+bool pool_state::allocate_and(allocation& made, std::size_t bytes, stream_state& on,
+                              std::size_t alignment, placement how, Keep keep) {
   std::size_t wider_alignment = 0;  // than every block has
   if (is_unusual(bytes, on, alignment)) [[unlikely]] {
     if (!screen(bytes, on, alignment)) return bytes == 0;
@@ -90,23 +94,73 @@ bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
   const std::lock_guard lock(lock_);
   const stream_id asker = parts_.order.id_of(on, may_unlock(lock_));
   const bool any_hole_will_do = wider_alignment == 0 && how != placement::planned;
-  block_id id = any_hole_will_do ? parts_.blocks.take(size, asker) : no_block;
-  if (id == no_block) [[unlikely]]
-    id = search_for(size, wider_alignment, asker, how);
-  if (id == no_block) return false;
+  const block_id id = any_hole_will_do ? parts_.blocks.take(size, asker) : no_block;
+  if (id != no_block) [[likely]] {
+    hand_out(made, id, bytes, asker);
+  } else if (!search_for(made, bytes, wider_alignment, asker, how)) {
+    return false;
+  }
+  keep();
+  return true;
+}
 
+bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
+                          std::size_t alignment, placement how) {
+  return allocate_and(made, bytes, on, alignment, how, [] {});
+}
+
+[[gnu::flatten]] std::uintptr_t pool_state::allocate_address(std::size_t bytes, stream_state& on,
+                                                             std::size_t alignment) {
+  allocation made;
+  std::uintptr_t address = 0;
+  const auto enter = [&] {
+    address = made.base->address() + made.offset;
+    by_address_.add(address, made);
+  };
+  try {
+    if (allocate_and(made, bytes, on, alignment, placement::usual, enter)) return address;
+  } catch (const std::bad_alloc&) {
+    if (made.pool != nullptr) free_allocation(made);
+    throw;
+  }
+  throw shortage(bytes, &on);
+}
+
+[[gnu::flatten]] bool pool_state::free_address(std::uintptr_t address,
+                                               stream_state& last_user) noexcept {
+  lock_.lock();
+  const allocation held = by_address_.take(address);
+  held.pool != nullptr ? free_and_unlock(held, &last_user, open_epoch) : lock_.unlock();
+  return held.pool != nullptr;
+}
+
+allocation pool_state::at_address(std::uintptr_t address) {
+  const std::lock_guard lock(lock_);
+  const allocation* const found = by_address_.find(address);
+  return found != nullptr ? *found : allocation{};
+}
+
+std::vector<std::uintptr_t> pool_state::addresses() {
+  const std::lock_guard lock(lock_);
+  return by_address_.addresses();
+}
+
+void pool_state::hand_out(allocation& made, block_id id, std::size_t bytes, stream_id asker) {
   const block& taken = parts_.blocks[id];
   fill_in(made, {this, parts_.blocks.segments()[taken.segment].memory, taken.offset, bytes,
                  id | std::uint64_t{asker} << 32});
   parts_.order.note_allocated(asker);
   if (sizes_ != nullptr) [[unlikely]]
-    sizes_->note(size);
-  parts_.stats.live_bytes += bytes;
+    sizes_->note(round_up(bytes, block_alignment_));
+  count_as_live(made);
+}
+
+void pool_state::count_as_live(const allocation& made) {
+  parts_.stats.live_bytes += made.size;
   if (parts_.stats.live_bytes > parts_.stats.peak_live_bytes) [[unlikely]]
     parts_.stats.peak_live_bytes = parts_.stats.live_bytes;
   if (parts_.observers.any()) [[unlikely]]
-    tell_allocated(id, asker, bytes);
-  return true;
+    tell_allocated(made);
 }
 
 bool pool_state::is_unusual(std::size_t bytes, const stream_state& on,
@@ -126,33 +180,52 @@ bool pool_state::is_unusual(std::size_t bytes, const stream_state& on,
   return bytes <= largest_request_ && alignment <= max_bytes;
 }
 
-[[gnu::noinline]] block_id pool_state::search_for(std::size_t size, std::size_t alignment,
-                                                  stream_id asker, placement how) {
-  const request want{size, std::max(alignment, block_alignment_), asker};
+[[gnu::noinline]] bool pool_state::search_for(allocation& made, std::size_t bytes,
+                                              std::size_t alignment, stream_id asker,
+                                              placement how) {
+  const request want{round_up(bytes, block_alignment_), std::max(alignment, block_alignment_),
+                     asker};
   // A pool that spills is often full, and then need not look.
   if (how == placement::movable && parts_.stats.live_bytes + want.size > limit_bytes())
-    return no_block;
-  return search(parts_, want, may_unlock(lock_)).find(how);
+    return false;
+  search looking(parts_, want, may_unlock(lock_));
+  const block_id id = looking.find(how);
+  if (id == no_block) return false;
+  if (looking.view() == no_view) {
+    hand_out(made, id, bytes, asker);
+    return true;
+  }
+  const stitched_view& view = parts_.source->views()[looking.view()];
+  made = {this, view.memory.get(), view.block.begin, bytes,
+          id | std::uint64_t{asker} << 32 | std::uint64_t{looking.view()} << 48};
+  for (std::size_t i = 0; i < view.pieces.size(); ++i) parts_.order.note_allocated(asker);
+  count_as_live(made);
+  return true;
+}
+
+std::span<const block_id> pool_state::blocks_of(const allocation& held,
+                                                const block_id& first) const {
+  if (view_of(held) == no_view) return {&first, 1};
+  return parts_.source->views()[view_of(held)].pieces;
 }
 
 void pool_state::free(const allocation& held, stream_state* last_user, epoch covering) noexcept {
   lock_.lock();
+  free_and_unlock(held, last_user, covering);
+}
+
+void pool_state::free_and_unlock(const allocation& held, stream_state* last_user,
+                                 epoch covering) noexcept {
   const block_id id = held.block();
-  assert(parts_.blocks[id].shelf == shelf::live && parts_.blocks[id].offset == held.offset);
+  assert(parts_.blocks[id].shelf == shelf::live);
   const stream_id home = home_of(held);
   const stream_id on = last_user == nullptr ? home : id_or_wait(*last_user, home);
   stream_order& order = parts_.order;
-  const bool parks = order.must_end_uses(parts_.blocks[id], on);
-  if (parks || parts_.observers.any()) [[unlikely]]
-    covering = prepare_free(held, on, covering);
-
-  order.note_freed(home);
-  if (parks) [[unlikely]] {
-    order.park(id, home, on, covering);
-  } else if (order.frees_to_idle(on)) {
-    parts_.blocks.make_idle(id, on);
+  if (order.must_end_uses(parts_.blocks[id], on) || view_of(held) != no_view ||
+      parts_.observers.any()) [[unlikely]] {
+    free_slowly(held, on, covering);
   } else {
-    parts_.blocks.release(id, on, order.note_shelved(on));
+    order.shelve(id, home, on);
   }
   parts_.stats.live_bytes -= held.size;
   if (parts_.observers.any() || abandoned_) [[unlikely]]
@@ -182,45 +255,46 @@ void pool_state::free(const allocation& held, stream_state* last_user, epoch cov
   }
 }
 
-/// Does all that a free needs the lock released for, while the block is still live. Then it tells
-/// the observers.
-[[gnu::noinline]] epoch pool_state::prepare_free(const allocation& held, stream_id on,
-                                                 epoch covering) noexcept {
+/// It first does all that needs the lock released, while the block is still live.
+[[gnu::noinline]] void pool_state::free_slowly(const allocation& held, stream_id on,
+                                               epoch covering) noexcept {
   const may_unlock lock(lock_);
-  covering = parts_.order.end_uses(held.block(), on, covering, lock);
+  stream_order& order = parts_.order;
+  const block_id first = held.block();
+  const std::span<const block_id> all = blocks_of(held, first);
+  const bool parks = order.must_end_uses(parts_.blocks[first], on);
+  for (const block_id id : all) covering = order.end_uses(id, on, covering, lock);
   try {
     std::shared_ptr<void> token;
     parts_.observers.each_unlocked(lock, [&](pool_observer& each) {
       if (auto given = each.before_free(held)) token = std::move(given);
     });
     if (token) {
-      parts_.order.retain_until_done(held.block(), on, token, lock);
+      order.retain_until_done(first, on, token, lock);
       lock.without([&] { token.reset(); });
     }
   } catch (const std::exception&) {
     // An observer is only an aid.
   }
-  parts_.observers.note(event_of(pool_event::freed, held.block(), on, held.size));
-  return covering;
+  if (parts_.observers.any()) parts_.observers.note(event_of(pool_event::freed, held, on));
+
+  for (const block_id id : all)
+    parks ? order.park(id, home_of(held), on, covering) : order.shelve(id, home_of(held), on);
+  if (view_of(held) != no_view) parts_.source->views().vacate(view_of(held));
 }
 
-[[gnu::noinline]] void pool_state::tell_allocated(block_id id, stream_id on,
-                                                  std::size_t bytes) noexcept {
-  const pool_event event = event_of(pool_event::allocated, id, on, bytes);
+[[gnu::noinline]] void pool_state::tell_allocated(const allocation& made) noexcept {
+  const pool_event event = event_of(pool_event::allocated, made, home_of(made));
   parts_.observers.note(event);
   follow_up(event);
 }
 
-pool_event pool_state::event_of(pool_event::kind what, block_id id, stream_id on,
-                                std::size_t bytes) const {
-  const block& its = parts_.blocks[id];
-  return {what,
-          its.segment,
-          its.bytes(),
-          parts_.blocks.segments()[its.segment].memory,
-          id,
-          bytes,
-          parts_.order.streams()[on].stream.get()};
+pool_event pool_state::event_of(pool_event::kind what, const allocation& held, stream_id on) const {
+  const block& first = parts_.blocks[held.block()];
+  const stitched_view* const view =
+      view_of(held) != no_view ? &parts_.source->views()[view_of(held)] : nullptr;
+  return {what,         first.segment, view != nullptr ? view->block : first.bytes(), held.base,
+          held.block(), held.size,     parts_.order.streams()[on].stream.get(),       view};
 }
 
 [[gnu::noinline]] void pool_state::follow_up(const pool_event& event) noexcept {
@@ -230,7 +304,9 @@ pool_event pool_state::event_of(pool_event::kind what, block_id id, stream_id on
 
 void pool_state::used_on(const allocation& held, stream_state& other) {
   const std::lock_guard lock(lock_);
-  parts_.order.add_use(held.block(), parts_.order.id_of(other, may_unlock(lock_)));
+  const stream_id user = parts_.order.id_of(other, may_unlock(lock_));
+  const block_id first = held.block();
+  parts_.order.add_use(blocks_of(held, first), user);
 }
 
 [[gnu::noinline]] out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on,
@@ -295,10 +371,10 @@ void pool_state::abandon() noexcept {
 void pool_state::start_recording(const recording_options& options) {
   const std::lock_guard one_call(recording_calls_);
   if (recorder_) throw invalid_argument("the pool is being recorded already");
-  const auto made = std::make_shared<recorder>(options, device(), *parts_.source);
+  const auto made = std::make_shared<recorder>(options, device(), *parts_.source, parts_.blocks);
   {
     const std::lock_guard lock(lock_);
-    made->note_start(parts_.blocks);
+    made->note_start(parts_.source->views());
     parts_.observers.add(recorder_ = made);
   }
   try {
@@ -325,15 +401,26 @@ void pool_state::detach_recorder() {
 gap_map pool_state::survey() {
   if (device().capturing()) refuse_planning_in_capture(device());
   const std::lock_guard lock(lock_);
-  return reclaimer(parts_, may_unlock(lock_)).survey(std::nullopt);
+  gap_map copy = reclaimer(parts_, may_unlock(lock_)).survey(std::nullopt);
+  copy.detach();
+  return copy;
 }
 
-std::optional<run> pool_state::place_of(const allocation& held) {
+std::vector<run> pool_state::place_of(const allocation& held) {
   const std::lock_guard lock(lock_);
-  const block& its = parts_.blocks[held.block()];
-  const bool is_there = its.shelf == shelf::live && its.offset == held.offset &&
-                        parts_.blocks.segments()[its.segment].memory == held.base;
-  return is_there ? std::optional(whole_block(parts_.blocks, held.block())) : std::nullopt;
+  const block_id first = held.block();
+  const block& its = parts_.blocks[first];
+  if (its.shelf != shelf::live) return {};
+  if (view_of(held) != no_view) {
+    const stitched_view& view = parts_.source->views()[view_of(held)];
+    if (view.memory.get() != held.base || view.block.begin != held.offset) return {};
+  } else if (its.offset != held.offset ||
+             parts_.blocks.segments()[its.segment].memory != held.base) {
+    return {};
+  }
+  std::vector<run> places;
+  for (const block_id id : blocks_of(held, first)) places.push_back(whole_block(parts_.blocks, id));
+  return places;
 }
 
 std::size_t pool_state::lendable_bytes() {
@@ -357,41 +444,9 @@ std::size_t pool_state::lend(std::size_t bytes) {
   return given;
 }
 
-// The parent will write the free pages again, and the child would then keep the old ones.
-void pool_state::repair_after_fork() noexcept {
-  offset_allocator& blocks = parts_.blocks;
-  if (parts_.under_way.any()) parts_.gaps->stop();
-  parts_.under_way.forget_after_fork();
-  const std::size_t page = host_page_bytes();
-  blocks.for_each([&](block_id id) {
-    if (blocks[id].is_in_transit()) blocks.hand_out(id);  // to a thread that is gone
-    const extent pages = pages_within(blocks[id].bytes(), page);
-    if (!blocks[id].is_free() || pages.size() == 0) return;
-    if (pager* const own = blocks.segments()[blocks[id].segment].memory->paging())
-      own->drop_inherited(pages);
-  });
-}
-
 void pool_state::check() {
   const std::lock_guard lock(lock_);
-  const offset_allocator& blocks = parts_.blocks;
-  blocks.check();
-  parts_.order.check();
-  std::size_t held = 0;
-  std::size_t live = 0;
-  blocks.for_each([&](block_id id) {
-    const block& each = blocks[id];
-    require((each.offset | each.size) % block_alignment_ == 0, "blocks suit the device");
-    require(!each.is_in_transit() || parts_.under_way.any(), "a block in transit has a thread");
-    if (each.has_memory()) held += each.size;
-    if (each.shelf == shelf::live) live += each.size;
-  });
-  const std::size_t charged = parts_.source->charged_bytes();
-  const std::size_t asked = parts_.stats.live_bytes;
-  require(held == parts_.stats.held_bytes, "the held bytes are those under blocks");
-  require(parts_.under_way.any() ? held <= charged : held == charged, "what is held is charged");
-  require(charged <= parts_.source->budget().value_or(SIZE_MAX), "the budget holds");
-  require(live >= asked && (live == 0) == (asked == 0), "live blocks hold the bytes");
+  parts_.check();
 }
 
 bool pool_state::is_locked() {

@@ -8,6 +8,7 @@
 #include <weir/error.hpp>
 #include <weir/pool.hpp>
 
+#include "core/address_table.hpp"
 #include "core/locks.hpp"
 #include "device/ledger.hpp"
 #include "memory/pool/pool_parts.hpp"
@@ -33,6 +34,16 @@ class alignas(64) pool_state final : public lender {
             epoch covering = open_epoch) noexcept;
   void used_on(const allocation& held, stream_state& other);
 
+  // For callers that keep only an address. The pool keeps the rest, so that one lock does for both.
+
+  /// 0 for 0 bytes. Throws `weir::out_of_memory`.
+  std::uintptr_t allocate_address(std::size_t bytes, stream_state& on, std::size_t alignment);
+  /// False if no such block starts there.
+  bool free_address(std::uintptr_t address, stream_state& last_user) noexcept;
+  /// It has no pool if no such block starts there.
+  allocation at_address(std::uintptr_t address);
+  std::vector<std::uintptr_t> addresses();
+
   /// Describes and records why `allocate` failed. `why` replaces the pool's own advice.
   out_of_memory shortage(std::size_t bytes, stream_state* on, const std::string& why = "");
   /// Records a request that fails without an exception.
@@ -49,8 +60,9 @@ class alignas(64) pool_state final : public lender {
   /// A copy of the pool's gaps, to try blocks on. It fences the streams that have
   /// frees pending, here and in sibling pools, but waits for none.
   gap_map survey();
-  /// Where a block lies in such a map. Nothing if it has been freed.
-  std::optional<run> place_of(const allocation& held);
+  /// Where a block, or each piece of a stitched one, lies in such a map. Nothing if it has been
+  /// freed.
+  std::vector<run> place_of(const allocation& held);
 
   std::size_t lendable_bytes() override;
   std::size_t lend(std::size_t bytes) override;
@@ -62,7 +74,7 @@ class alignas(64) pool_state final : public lender {
   [[nodiscard]] resident_set& residents() const { return *parts_.source->residents(); }
   [[nodiscard]] std::size_t limit_bytes() const { return parts_.source->rules().limit_bytes; }
 
-  void repair_after_fork() noexcept;
+  void repair_after_fork() noexcept { parts_.repair_after_fork(); }
 
   // For tests.
 
@@ -71,15 +83,25 @@ class alignas(64) pool_state final : public lender {
   [[nodiscard]] bool is_locked();
 
  private:
+  template <class Keep>
+  bool allocate_and(allocation& made, std::size_t bytes, stream_state& on, std::size_t alignment,
+                    placement how, Keep keep);
   [[nodiscard]] bool is_unusual(std::size_t bytes, const stream_state& on,
                                 std::size_t alignment) const;
   bool screen(std::size_t bytes, stream_state& on, std::size_t alignment) const;
-  block_id search_for(std::size_t size, std::size_t alignment, stream_id asker, placement how);
+  bool search_for(allocation& made, std::size_t bytes, std::size_t alignment, stream_id asker,
+                  placement how);
+  void hand_out(allocation& made, block_id id, std::size_t bytes, stream_id asker);
+  void count_as_live(const allocation& made);
+  /// The pieces of a stitched block, or else just `first`.
+  [[nodiscard]] std::span<const block_id> blocks_of(const allocation& held,
+                                                    const block_id& first) const;
   stream_id id_or_wait(stream_state& other, stream_id home) noexcept;
-  epoch prepare_free(const allocation& held, stream_id on, epoch covering) noexcept;
-  [[nodiscard]] pool_event event_of(pool_event::kind what, block_id id, stream_id on,
-                                    std::size_t bytes) const;
-  void tell_allocated(block_id id, stream_id on, std::size_t bytes) noexcept;
+  void free_and_unlock(const allocation& held, stream_state* last_user, epoch covering) noexcept;
+  void free_slowly(const allocation& held, stream_id on, epoch covering) noexcept;
+  [[nodiscard]] pool_event event_of(pool_event::kind what, const allocation& held,
+                                    stream_id on) const;
+  void tell_allocated(const allocation& made) noexcept;
   void follow_up_and_unlock() noexcept;
   void follow_up(const pool_event& event) noexcept;
   void take_initial_bytes(std::size_t bytes);
@@ -93,6 +115,7 @@ class alignas(64) pool_state final : public lender {
   size_history* sizes_ = nullptr;
   std::size_t block_alignment_ = 0;
   std::size_t largest_request_ = 0;
+  address_table<allocation> by_address_;
   pool_parts parts_;
   std::shared_ptr<pool_state> self_;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "os/host_pages.hpp"
+
 namespace weir::detail {
 namespace {
 
@@ -42,11 +44,12 @@ gap_map& reclaimer::survey(std::optional<std::size_t> one_request) {
 
 /// The parts of a free stretch that could go back, above and below what is spared.
 std::array<extent, 2> reclaimer::returnable(const run& free) const {
-  const growth_rules& rules = pool_.source->rules();
-  const std::size_t whole = blocks_.segments()[free.segment].size;
-  if (!spared_ || spared_->segment != free.segment) return {rules.returnable(free.bytes, whole)};
-  return {rules.returnable(overlap_of(free.bytes, {spared_->bytes.end, whole}), whole),
-          rules.returnable(overlap_of(free.bytes, {0, spared_->bytes.begin}), whole)};
+  const auto of = [&](extent bytes) {
+    return bytes.size() != 0 ? pool_.source->returnable(free.segment, bytes) : extent{};
+  };
+  if (!spared_ || spared_->segment != free.segment) return {of(free.bytes)};
+  return {of(overlap_of(free.bytes, {spared_->bytes.end, SIZE_MAX})),
+          of(overlap_of(free.bytes, {0, spared_->bytes.begin}))};
 }
 
 void reclaimer::add_returnable(const run& free, std::vector<run>& parts) const {
@@ -114,7 +117,7 @@ std::vector<run> reclaimer::choose_among_gaps(std::size_t bytes) {
   });
   std::size_t count = 0;
   for (; count < parts.size() && bytes != 0; ++count) {
-    parts[count].bytes = pool_.source->portion(parts[count].bytes, bytes);
+    parts[count].bytes = pool_.source->portion(parts[count], bytes);
     bytes = excess(bytes, parts[count].bytes.size());
   }
   parts.resize(count);
@@ -132,9 +135,8 @@ bool reclaimer::add_held_parts(const gap_map::gap& free, std::vector<run>& parts
   const auto is_held = [&](block_id id) {
     return blocks_[id].is_free() && pool_.order.admits(id, no_stream, wait_policy::any);
   };
-  for_each_run(blocks_, std::move(seeds), is_held, [&](const run& held) {
-    const std::size_t whole = blocks_.segments()[held.segment].size;
-    any |= pool_.source->rules().returnable(held.bytes, whole).size() != 0;
+  for_each_run(blocks_, seeds, is_held, [&](const run& held) {
+    any |= pool_.source->returnable(held.segment, held.bytes).size() != 0;
     add_returnable(held, parts);
   });
   return any;
@@ -149,8 +151,7 @@ std::size_t reclaimer::return_parts(const std::vector<run>& parts, std::size_t b
   std::size_t given = 0;
   try {
     for (auto part = parts.begin(); part != parts.end() && given < bytes; ++part) {
-      const run portion{part->first, part->segment,
-                        pool_.source->portion(part->bytes, bytes - given)};
+      const run portion{part->first, part->segment, pool_.source->portion(*part, bytes - given)};
       aside.push_back(pool_.order.set_aside(portion, no_stream, waits));
       given += portion.bytes.size();
     }
@@ -176,6 +177,41 @@ bool reclaimer::make_room(std::size_t missing, bool driver_refused) {
   return source.room() >= missing;
 }
 
+bool reclaimer::return_page_across(const run& place) {
+  const std::size_t smallest = pool_.source->rules().page_bytes;
+  if (smallest == 0) return false;
+  for (const std::size_t edge :
+       {round_down(place.bytes.begin, smallest), round_up(place.bytes.end, smallest)}) {
+    run page{place.first, place.segment, pool_.source->pages()[place.segment].page_at(edge)};
+    if (page.bytes.begin == edge) continue;
+    while (blocks_[page.first].offset > page.bytes.begin) page.first = blocks_[page.first].before;
+    const auto can_go = [&](block_id id) {
+      return blocks_[id].is_free() && pool_.order.admits(id, no_stream, wait_policy::any);
+    };
+    if (all_blocks(blocks_, page, can_go)) return return_parts({page}, SIZE_MAX) != 0;
+  }
+  return false;
+}
+
+std::optional<run> reclaimer::find_movable(std::size_t bytes, stream_id asker) const {
+  std::optional<run> best;
+  for (const shelf_id on : {shelf::idle, asker}) {
+    for (run part : largest_returnable(on, batch)) {
+      part.bytes = pages_within(part.bytes, huge_page_bytes);
+      const bool is_done = pool_.order.admits(part.first, no_stream, wait_policy::none);
+      if (is_done && part.bytes.size() > (best ? best->bytes.size() : 0)) best = part;
+    }
+  }
+  if (best) best->bytes = pool_.source->portion(*best, bytes);
+  return best;
+}
+
+bool reclaimer::await_own_frees(stream_id asker) {
+  if (bytes_in(largest_returnable(asker, batch)) < huge_page_bytes) return false;
+  passes_soon(asker, pool_.order.streams()[asker].last_free);
+  return true;
+}
+
 bool reclaimer::borrow(std::size_t wanted) {
   return lock_.without(
       [&] { return pool_.source->traits().account->borrow(&pool_.self, 1, wanted); });
@@ -198,13 +234,18 @@ bool reclaimer::return_passed_over(std::size_t bytes, stream_id asker) {
 }
 
 /// A stream that has not moved since it was last given time gets none.
-bool reclaimer::finishes_soon(stream_id asker, epoch point) {
+bool reclaimer::passes_soon(stream_id asker, epoch point) {
   wait_list own = pool_.order.make_wait_list();
   own.add(asker, point);
   const bool stalled = pool_.order.streams()[asker].is_stalled();
   const bool finished =
       own.block_host_for(stalled ? std::chrono::milliseconds(0) : brief_wait, lock_);
   if (!finished) pool_.order.note_stall(asker);
+  return finished;
+}
+
+bool reclaimer::finishes_soon(stream_id asker, epoch point) {
+  const bool finished = passes_soon(asker, point);
   pool_.order.collect_known(no_stream);
   return finished;
 }

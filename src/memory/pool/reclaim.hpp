@@ -33,6 +33,16 @@ class reclaimer {
   /// Gives back about `bytes` that the asker could have used if they had fitted. It waits only
   /// briefly. Without such memory it returns false, and has not released the lock.
   bool return_passed_over(std::size_t bytes, stream_id asker);
+  /// Gives back a large free page that reaches past either end of the place, so that a block there
+  /// pins no more than the gap map says. If there is none, it has not released the lock.
+  bool return_page_across(const run& place);
+
+  // For pages that move.
+
+  /// About `bytes` of free pages that the asker has passed over, and that no stream uses any more.
+  [[nodiscard]] std::optional<run> find_movable(std::size_t bytes, stream_id asker) const;
+  /// Waits briefly for the asker's frees. If none is worth moving, it has not released the lock.
+  bool await_own_frees(stream_id asker);
 
  private:
   [[nodiscard]] std::array<extent, 2> returnable(const run& free) const;
@@ -42,6 +52,7 @@ class reclaimer {
   bool add_held_parts(const gap_map::gap& free, std::vector<run>& parts) const;
   std::size_t return_parts(const std::vector<run>& parts, std::size_t bytes);
   bool borrow(std::size_t wanted);
+  bool passes_soon(stream_id asker, epoch point);
   bool finishes_soon(stream_id asker, epoch point);
   bool all_streams_finish(stream_id asker);
 

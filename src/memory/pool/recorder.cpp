@@ -70,8 +70,10 @@ std::uint64_t handle_in_recordings(const stream_state& stream) {
 
 }  // namespace
 
-recorder::recorder(recording_options options, const device_state& device, const backing& source)
-    : options_(std::move(options)),
+recorder::recorder(recording_options options, const device_state& device, const backing& source,
+                   const offset_allocator& blocks)
+    : blocks_(blocks),
+      options_(std::move(options)),
       about_(std::to_string(source.rules().block_alignment) + " " +
              std::to_string(source.rules().page_bytes) + " " +
              std::to_string(source.traits().page_bytes) + " " +
@@ -93,14 +95,32 @@ std::uint64_t recorder::address_of(const region& memory, segment_id segment) con
   return std::uint64_t{segment + 1} << (paged_ ? 54 : 44);
 }
 
-void recorder::note_start(const offset_allocator& blocks) {
-  blocks.for_each([&](block_id id) {
-    const block& each = blocks[id];
-    const offset_allocator::segment& home = blocks.segments()[each.segment];
+recorder::row recorder::row_of(const stitched_view& view) const {
+  const std::uint64_t real = view.memory->address();
+  row made{.address = (real != 0 ? real : view.made_up_address) + view.block.begin,
+           .bytes = view.block.size()};
+  for (const block_id id : view.pieces) {
+    const block& piece = blocks_[id];
+    const std::uint64_t base = address_of(*blocks_.segments()[piece.segment].memory, piece.segment);
+    made.pieces.push_back({base + piece.offset, base + piece.end()});
+  }
+  return made;
+}
+
+void recorder::note_start(const view_cache& views) {
+  blocks_.for_each([&](block_id id) {
+    const block& each = blocks_[id];
+    const offset_allocator::segment& home = blocks_.segments()[each.segment];
     const std::uint64_t address = address_of(*home.memory, each.segment) + each.offset;
     if (each.shelf == shelf::live) older_[address] = {.address = address, .bytes = each.size};
     if (paged_ && each.has_memory()) held_.add(address, address + each.size, true, false);
     if (!paged_ && each.offset == 0) held_.add(address, address + home.size, true, false);
+  });
+  views.for_each([&](const stitched_view& view) {
+    if (view.pieces.empty() || blocks_[view.pieces.front()].shelf != shelf::live) return;
+    const row whole = row_of(view);
+    for (const extent& piece : whole.pieces) older_.erase(piece.begin);
+    older_[whole.address] = whole;
   });
 }
 
@@ -112,10 +132,13 @@ bool recorder::note(const pool_event& event) noexcept {
     if (event.stream == nullptr) {
       enqueue({event.what == pool_event::held ? action::hold : action::release, address,
                event.bytes.size()});
-    } else {
-      enqueue({event.what == pool_event::allocated ? action::allocate : action::free, address,
-               event.asked_bytes, handle_in_recordings(*event.stream)});
+      return true;
     }
+    row made = event.view != nullptr ? row_of(*event.view) : row{.address = address};
+    made.what = event.what == pool_event::allocated ? action::allocate : action::free;
+    made.bytes = event.asked_bytes;
+    made.stream = handle_in_recordings(*event.stream);
+    enqueue(std::move(made));
   } catch (const std::exception&) {
     lost_events_ = true;
   }
@@ -230,9 +253,15 @@ void recorder::print_start(std::FILE* to) const {
     print(to, {action::hold, start, each.end - start});
   }
   for (const auto& [address, each] : older_) {
+    print_pieces(to, each);
     std::fprintf(to, WEIR_NOTE "older %" PRIu64 " %" PRIu64 " %" PRIu64 " %s\n", address,
                  each.bytes, each.stream, each.label.c_str());
   }
+}
+
+void recorder::print_pieces(std::FILE* to, const row& each) {
+  for (const extent& piece : each.pieces)
+    std::fprintf(to, WEIR_NOTE "piece %zu %zu\n", piece.begin, piece.size());
 }
 
 void recorder::print(std::FILE* to, const row& each) {
@@ -242,6 +271,7 @@ void recorder::print(std::FILE* to, const row& each) {
     return;
   }
   if (each.what == action::failure) std::fprintf(to, WEIR_NOTE "short %s\n", each.figures.c_str());
+  if (each.what == action::allocate) print_pieces(to, each);
   using namespace std::chrono;
   constexpr std::array actions{"allocate", "free", "allocate failure"};
   const auto micro = static_cast<std::uint64_t>(

@@ -26,11 +26,12 @@ namespace weir::detail {
 class recorder final : public pool_observer {
  public:
   /// Throws `weir::error` if the file cannot be made.
-  recorder(recording_options options, const device_state& device, const backing& source);
+  recorder(recording_options options, const device_state& device, const backing& source,
+           const offset_allocator& blocks);
 
   // These three need the pool's lock.
   /// Takes down what the pool has before the first event.
-  void note_start(const offset_allocator& blocks);
+  void note_start(const view_cache& views);
   bool note(const pool_event& event) noexcept override;
   void note_failure(const out_of_memory& failure, const stream_state& on,
                     std::size_t room_bytes) noexcept;
@@ -50,19 +51,23 @@ class recorder final : public pool_observer {
     unsigned thread = 0;
     std::chrono::system_clock::time_point time{};
     std::string label{};
-    std::string figures{};  ///< The note that explains a failure.
+    std::string figures{};         ///< The note that explains a failure.
+    std::vector<extent> pieces{};  ///< The addresses of the memory under a stitched block.
   };
 
   [[nodiscard]] bool is_inherited() const { return made_in_ != process_generation(); }
   [[nodiscard]] std::uint64_t address_of(const region& memory, segment_id segment) const;
+  [[nodiscard]] row row_of(const stitched_view& view) const;
   void enqueue(row made);
   std::size_t queued_rows();
   void take_in_queue() noexcept;
   void take_in(row next);
   void drop_oldest();
   void print_start(std::FILE* to) const;
+  static void print_pieces(std::FILE* to, const row& each);
   static void print(std::FILE* to, const row& each);
 
+  const offset_allocator& blocks_;  // only under the pool's lock
   recording_options options_;
   std::string about_;
   bool paged_;

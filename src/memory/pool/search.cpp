@@ -11,11 +11,15 @@ namespace {
 /// Runs are looked for around this many blocks of each shelf, on either side of the request's size.
 /// That finds all of a usual pool's, and keeps the time bounded in a crowded one.
 constexpr std::size_t seeds_on_each_side = 8;
+/// A block that needs new memory anyway is stitched if that saves this part of the live peak.
+constexpr std::size_t least_saving = 256;
 
 }  // namespace
 
 block_id search::find(placement how) {
   if (how != placement::usual) want_.growth = growth_policy::movable;
+  may_stitch_ = pool_.stitches.suits(want_);
+  if (!keeps_a_reserve()) blocks_.set_reserves(false);
   order_.pay_for_looking(want_.size);
   attempt last = again;
   while (last.start_again) {
@@ -27,6 +31,13 @@ block_id search::find(placement how) {
   return last.block;
 }
 
+// A frame's second run finds memory where the first one stitched, so it lands differently, and may
+// need a little more. That memory is kept as a reserve, which is used only where the pool would
+// otherwise grow. The third run then goes exactly as the second, and needs no new view.
+bool search::keeps_a_reserve() const {
+  return source_.stitches() && !order_.streams().several() && !source_.sets_a_peak(want_.size);
+}
+
 search::attempt search::try_each_step() {
   // A stream may stall on another one, and the pool cannot know. So these add no dependency.
   if (const attempt done = take_ready()) return done;
@@ -34,9 +45,13 @@ search::attempt search::try_each_step() {
   if (const attempt done = take_finished()) return done;
   if (const attempt done = take_run_without_a_wait()) return done;
   if (const attempt done = wait_for_backlog()) return done;
+  if (const attempt done = stitch_without_a_wait()) return done;
+  if (const attempt done = move_pages()) return done;
+  if (const attempt done = take_from_the_reserve()) return done;
   if (const attempt done = grow_below_the_limit()) return done;
   // The request would fail without these.
   if (const attempt done = take_behind_waits()) return done;
+  if (const attempt done = stitch_behind_waits()) return done;
   return make_room();
 }
 
@@ -72,7 +87,8 @@ search::attempt search::take_finished() {
 }
 
 search::attempt search::take_run_without_a_wait() {
-  const std::optional<run> place = best_place(free_seeds(), wait_policy::none, false);
+  list_free_seeds();
+  const std::optional<run> place = best_place(wait_policy::none, false);
   if (!place) return {};
   // The next such request then needs no search, and in a repeated frame it lands here again.
   const offset_allocator::segment& home = blocks_.segments()[place->segment];
@@ -89,10 +105,97 @@ search::attempt search::wait_for_backlog() {
   return hold_back_the_host(pool_, want_.stream, lock_) ? again : attempt{};
 }
 
+search::attempt search::stitch_without_a_wait() {
+  if (!may_stitch_) return {};
+  const std::optional<run> place = best_place_to_grow();
+  const std::size_t missing = source_.missing_bytes(place, want_.size);
+  const std::size_t unstitched =
+      std::max(missing, place ? blocks_.in_reserve(place->segment, place->bytes) : 0);
+  if (source_.bytes_to_reuse(want_, unstitched) == 0) return {};
+  const stitcher::shortfall lacks = pool_.stitches.choose(want_, wait_policy::none);
+  const std::size_t page = source_.rules().page_bytes;
+  const std::size_t saved =
+      excess(round_up(unstitched, page), round_up(lacks.but_for_reserve, page));
+  const bool is_worth_it = lacks.but_for_reserve == 0 || missing > source_.room() ||
+                           saved > pool_.stats.peak_live_bytes / least_saving;
+  if (saved == 0 || !is_worth_it) return {};
+  return lacks.bytes == 0 ? stitch() : grow_for_stitching(lacks.bytes);
+}
+
+search::attempt search::stitch_behind_waits() {
+  if (!may_stitch_) return {};
+  const std::size_t lacking = pool_.stitches.choose(want_, wait_policy::any).bytes;
+  if (lacking == 0) return stitch();
+  return lacking < want_.size ? grow_for_stitching(lacking) : attempt{};
+}
+
+/// Takes the pieces that the stitcher has just chosen.
+search::attempt search::stitch() {
+  if (const std::optional<run> only = pool_.stitches.only_piece()) return claim(*only);
+  if (!pool_.stitches.has_room() && !pool_.device.capturing() &&
+      !std::exchange(made_room_for_a_view_, true)) {
+    pool_.stitches.make_room(lock_);
+    return again;
+  }
+  view_ = pool_.stitches.claim(want_, lock_);
+  if (view_ != no_view) return found(source_.views()[view_].pieces.front());
+  may_stitch_ = false;
+  return again;
+}
+
+/// Adds free pages anywhere.
+search::attempt search::grow_for_stitching(std::size_t bytes) {
+  if (reconcile() || pool_.under_way.await_growth(lock_)) return again;
+  const std::size_t page = source_.rules().page_bytes;
+  const request more{round_up(bytes, page), page, want_.stream, want_.growth};
+  if (more.size > source_.room() || more.size >= refused_bytes_) return {};
+  std::optional<run> place;
+  const auto consider = [&](block_id id) {
+    const std::size_t begin = blocks_[id].offset;
+    if (blocks_[id].size >= more.size)
+      place = run{id, blocks_[id].segment, {begin, begin + more.size}};
+  };
+  for (const offset_allocator::segment& each : blocks_.segments()) consider(each.frontier);
+  consider(blocks_.best_hole(shelf::vacant, more.size));
+  const growth::kind outcome = grow(more, place).outcome;
+  return outcome == growth::refused || outcome == growth::no_room ? attempt{} : again;
+}
+
+search::attempt search::move_pages() {
+  if (!source_.rules().paged() || source_.traits().pages != page_kind::movable ||
+      want_.stream == no_stream)
+    return {};
+  const std::optional<run> place = best_place_to_grow();
+  const std::size_t bytes =
+      place ? source_.bytes_to_reuse(want_, source_.missing_bytes(place, want_.size)) : 0;
+  if (bytes == 0) return {};
+  if (pool_.under_way.await_growth(lock_)) return again;
+  reclaimer passed_over(pool_, lock_, place);
+  if (const std::optional<run> from = passed_over.find_movable(bytes, want_.stream)) {
+    const growth::kind outcome = source_.move_pages(*from, *place, want_.stream, lock_);
+    return outcome == growth::done ? again : attempt{};
+  }
+  const bool waited = !std::exchange(reviewed_, true) && passed_over.await_own_frees(want_.stream);
+  return waited ? again : attempt{};
+}
+
+/// Before the pool grows, it learns once what others have taken.
+search::attempt search::reconcile() {
+  if (std::exchange(reconciled_, true) || source_.budget_left() == 0 ||
+      source_.traits().account != &pool_.device.account())
+    return {};
+  lock_.without([&] { pool_.device.reconcile(); });
+  return again;
+}
+
+search::attempt search::take_from_the_reserve() {
+  if (!keeps_a_reserve()) return {};
+  const std::optional<run> place = best_place_to_grow();
+  return place && source_.missing_bytes(place, want_.size) == 0 ? claim(*place) : attempt{};
+}
+
 search::attempt search::grow_below_the_limit() {
-  if (!std::exchange(reconciled_, true) && source_.budget_left() != 0 &&
-      source_.traits().account == &pool_.device.account()) {
-    lock_.without([&] { pool_.device.reconcile(); });
+  if (reconcile()) {
     if (const attempt done = take_ready()) return done;
   }
   if (want_.stream != no_stream && want_.size <= source_.room() &&
@@ -101,7 +204,7 @@ search::attempt search::grow_below_the_limit() {
     if (surplus != 0 && reclaimer(pool_, lock_).return_passed_over(surplus, want_.stream))
       return again;
   }
-  return use(best_place(vacant_seeds(), wait_policy::none, true), wait_policy::none);
+  return use(best_place_to_grow(), wait_policy::none);
 }
 
 search::attempt search::take_behind_waits() {
@@ -116,7 +219,7 @@ search::attempt search::make_room() {
   if (const attempt done = take_ready()) return done;
 
   std::optional<run> place = best_of_all_places();
-  if (place && gaps.allows(place->segment, place->bytes)) return make_room_for(place);
+  if (place && gaps.allows(place->segment, place->bytes)) return make_room_at(*place);
   const std::optional<gap_map::spot> spot = gaps.find(want_.size + padding);
   if (!spot) {
     // A new segment is aligned without padding.
@@ -128,7 +231,21 @@ search::attempt search::make_room() {
   const std::uintptr_t address = blocks_.segments()[place->segment].address;
   const std::size_t begin = round_up(address + place->bytes.begin, want_.alignment) - address;
   place->bytes = {begin, begin + want_.size};
-  return make_room_for(place);
+  return make_room_at(*place);
+}
+
+/// As `make_room_for`, but it also exchanges large pages for small ones if all else is not enough.
+search::attempt search::make_room_at(const run& place) {
+  const auto blocks_there = [&]() -> std::optional<run> {
+    const gap_map& gaps = pool_.gaps->current();
+    if (!gaps.allows(place.segment, place.bytes)) return std::nullopt;
+    run now = pool_.gaps->blocks_of(gaps.around(place.segment, place.bytes.begin));
+    now.bytes = place.bytes;
+    return now;
+  };
+  if (const attempt done = make_room_for(place)) return done;
+  const std::optional<run> now = blocks_there();
+  return now && reclaimer(pool_, lock_).return_page_across(*now) ? again : attempt{};
 }
 
 search::attempt search::place_as_planned() {
@@ -136,7 +253,10 @@ search::attempt search::place_as_planned() {
   const gap_map& gaps = reclaimer(pool_, lock_).survey(want_.size);
   const std::optional<gap_map::spot> spot = gaps.find(want_.size);
   if (!spot) return {};
-  if (spot->fresh_bytes == 0) return make_room_for(pool_.gaps->blocks_of(spot->place));
+  if (spot->fresh_bytes == 0) {
+    const run place = pool_.gaps->blocks_of(spot->place);
+    return reclaimer(pool_, lock_).return_page_across(place) ? again : make_room_for(place);
+  }
   // An empty segment of just the planned size is as good as a new one.
   if (std::optional<gap_map::gap> empty = gaps.empty_segment_of(spot->fresh_bytes)) {
     empty->bytes.end = want_.size;
@@ -165,13 +285,8 @@ search::attempt search::use(const std::optional<run>& place, wait_policy policy)
   if (pool_.under_way.await_growth(lock_)) return again;
   if (missing > source_.room() || missing >= refused_bytes_) return {};
 
-  const std::size_t held = pool_.stats.held_bytes;
-  const growth grown = source_.grow(want_, place, lock_);
-  pool_.driver_refused = grown.outcome == growth::refused;
-  if (grown.outcome == growth::refused) refused_bytes_ = missing;
-  if (grown.outcome == growth::asked_for_more) want_.growth = growth_policy::exact;
+  const growth grown = grow(want_, place);
   if (grown.outcome == growth::refused || grown.outcome == growth::no_room) return {};
-  order_.pay_for_looking(excess(pool_.stats.held_bytes, held));
 
   const auto is_ready = [&](block_id id) {
     return blocks_[id].is_free() && order_.admits(id, want_.stream, policy);
@@ -179,6 +294,18 @@ search::attempt search::use(const std::optional<run>& place, wait_policy policy)
   if (!grown.place || !all_blocks(blocks_, *grown.place, is_ready)) return again;
   if (!place) order_.assign_if_alone(grown.place->first, want_.stream);
   return claim(*grown.place);
+}
+
+growth search::grow(const request& want, const std::optional<run>& place) {
+  const std::size_t missing = source_.missing_bytes(place, want.size);
+  const std::size_t held = pool_.stats.held_bytes;
+  if (keeps_a_reserve()) blocks_.set_reserves(true);
+  const growth grown = source_.grow(want, place, lock_);
+  pool_.driver_refused = grown.outcome == growth::refused;
+  if (grown.outcome == growth::refused) refused_bytes_ = missing;
+  if (grown.outcome == growth::asked_for_more) want_.growth = growth_policy::exact;
+  order_.pay_for_looking(excess(pool_.stats.held_bytes, held));
+  return grown;
 }
 
 /// Puts the block in a run of free ones, behind whatever they wait for.
@@ -208,56 +335,55 @@ search::attempt search::claim(const run& place) {
 }
 
 /// It first takes from other streams' blocks the ends that were idle.
-std::vector<block_id> search::free_seeds() {
-  std::vector<block_id> seeds;
+void search::list_free_seeds() {
+  pool_.seeds.clear();
   order_.streams().for_each([&](stream_id id) {
-    if (id != want_.stream) add_seeds(id, seeds);
+    if (id != want_.stream) add_seeds(id);
   });
-  for (const block_id id : seeds) blocks_.peel(id);
-  seeds.clear();
-  add_seeds(shelf::idle, seeds);
+  for (const block_id id : pool_.seeds) blocks_.peel(id);
+  pool_.seeds.clear();
+  add_seeds(shelf::idle);
   order_.streams().for_each([&](stream_id id) {
-    add_seeds(id, seeds);
-    add_seeds(shelf::parked_by(id), seeds);
+    add_seeds(id);
+    add_seeds(shelf::parked_by(id));
   });
-  return seeds;
 }
 
-std::vector<block_id> search::vacant_seeds() const {
-  std::vector<block_id> seeds;
-  add_seeds(shelf::frontier, seeds);
-  add_seeds(shelf::vacant, seeds);
-  return seeds;
-}
-
-void search::add_seeds(shelf_id on, std::vector<block_id>& seeds) const {
-  blocks_.list_near(on, want_.size, seeds_on_each_side, seeds);
+void search::add_seeds(shelf_id on) {
+  blocks_.list_near(on, want_.size, seeds_on_each_side, pool_.seeds);
   if (on == shelf::frontier) return;
   if (const block_id best = blocks_.best_hole(on, want_.size); best != no_block)
-    seeds.push_back(best);
+    pool_.seeds.push_back(best);
 }
 
 std::optional<run> search::best_of_all_places() {
-  std::vector<block_id> seeds = free_seeds();
-  add_seeds(shelf::frontier, seeds);
-  add_seeds(shelf::vacant, seeds);
-  return best_place(std::move(seeds), wait_policy::any, true);
+  list_free_seeds();
+  add_seeds(shelf::frontier);
+  add_seeds(shelf::vacant);
+  return best_place(wait_policy::any, true);
 }
 
-/// The start of the run that needs the least new memory, and then of the shortest one. The end of a
-/// range comes last.
-std::optional<run> search::best_place(std::vector<block_id> seeds, wait_policy policy,
-                                      bool may_grow) const {
+std::optional<run> search::best_place_to_grow() {
+  pool_.seeds.clear();
+  add_seeds(shelf::frontier);
+  add_seeds(shelf::vacant);
+  return best_place(wait_policy::none, true);
+}
+
+/// Of the runs around the seeds, the start of the one that needs the least new memory, and then of
+/// the shortest one. The end of a range comes last.
+std::optional<run> search::best_place(wait_policy policy, bool may_grow) {
   const auto admits = [&](block_id id) {
     return (may_grow || blocks_[id].is_free()) && order_.admits(id, want_.stream, policy);
   };
   std::optional<run> best;
   std::tuple<std::size_t, bool, std::size_t> best_cost;
-  for_each_run(blocks_, std::move(seeds), admits, [&](const run& free) {
+  for_each_run(blocks_, pool_.seeds, admits, [&](const run& free) {
     const std::size_t begin = blocks_.aligned_offset(free.first, want_.alignment);
     if (begin + want_.size > free.bytes.end) return;
     if (policy == wait_policy::none && source_.keeps_whole(free, want_.size)) return;
     const run place{free.first, free.segment, {begin, begin + want_.size}};
+    if (!may_grow && blocks_.in_reserve(place.segment, place.bytes) != 0) return;
     const block_id frontier = blocks_.segments()[free.segment].frontier;
     const bool at_the_end = frontier != no_block && free.bytes.end >= blocks_[frontier].offset;
     const std::tuple cost{source_.missing_bytes(place, want_.size), at_the_end, free.bytes.size()};

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <optional>
-#include <vector>
 
 #include "memory/pool/pool_parts.hpp"
 
@@ -30,6 +29,8 @@ class search {
   /// Gives a live block, or `no_block` if there is no memory. In that case it has neither waited
   /// nor given anything back, unless the driver refused or another thread was in the way.
   block_id find(placement how);
+  /// Unless this is `no_view`, the block that was found is only the first piece of the view's.
+  [[nodiscard]] view_id view() const { return view_; }
 
  private:
   /// What came of one step. If it is false, the next step follows.
@@ -42,27 +43,37 @@ class search {
   static constexpr attempt again{no_block, true};
   static constexpr attempt found(block_id id) { return {id, false}; }
 
+  [[nodiscard]] bool keeps_a_reserve() const;
+
   attempt try_each_step();
   attempt take_ready();
   attempt take_block_behind_programs_waits();
   attempt take_finished();
   attempt take_run_without_a_wait();
   attempt wait_for_backlog();
+  attempt stitch_without_a_wait();
+  attempt move_pages();
+  attempt take_from_the_reserve();
   attempt grow_below_the_limit();
   attempt take_behind_waits();
+  attempt stitch_behind_waits();
   attempt make_room();
   attempt place_as_planned();
 
+  attempt stitch();
+  attempt grow_for_stitching(std::size_t bytes);
+  attempt reconcile();
+  attempt make_room_at(const run& place);
   attempt make_room_for(const std::optional<run>& place);
   attempt use(const std::optional<run>& place, wait_policy policy);
+  growth grow(const request& want, const std::optional<run>& place);
   attempt claim(const run& place);
 
-  void add_seeds(shelf_id on, std::vector<block_id>& seeds) const;
-  std::vector<block_id> free_seeds();
-  [[nodiscard]] std::vector<block_id> vacant_seeds() const;
+  void add_seeds(shelf_id on);
+  void list_free_seeds();
   std::optional<run> best_of_all_places();
-  [[nodiscard]] std::optional<run> best_place(std::vector<block_id> seeds, wait_policy policy,
-                                              bool may_grow) const;
+  std::optional<run> best_place_to_grow();
+  std::optional<run> best_place(wait_policy policy, bool may_grow);
 
   pool_parts& pool_;
   offset_allocator& blocks_;
@@ -71,6 +82,9 @@ class search {
   request want_;
   may_unlock lock_;
 
+  view_id view_ = no_view;
+  bool may_stitch_ = false;
+  bool made_room_for_a_view_ = false;
   bool reconciled_ = false;
   bool reviewed_ = false;
   bool waited_for_backlog_ = false;

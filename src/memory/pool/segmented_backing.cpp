@@ -18,9 +18,7 @@ namespace {
 class segmented_backing final : public backing {
  public:
   explicit segmented_backing(const setup& given)
-      : backing(given),
-        driver_allocated_(given.options.driver_allocated),
-        initial_bytes_(given.options.initial_bytes) {}
+      : backing(given), driver_allocated_(given.options.driver_allocated) {}
 
   [[nodiscard]] size_history* history() override { return &sizes_; }
 
@@ -61,6 +59,7 @@ class segmented_backing final : public backing {
       if (made) residents()->add(*made, {0, bytes});
       return made != nullptr;
     });
+    if (outcome != growth::no_room) ++stats_.memory_calls;
     if (outcome == growth::refused && bytes > want.size) return {growth::asked_for_more};
     if (outcome != growth::done) return {outcome};
 
@@ -79,8 +78,8 @@ class segmented_backing final : public backing {
     }
   }
 
-  [[nodiscard]] extent portion(extent returnable, std::size_t /*bytes*/) const override {
-    return returnable;
+  [[nodiscard]] extent portion(const run& returnable, std::size_t /*bytes*/) const override {
+    return returnable.bytes;
   }
 
   void return_to_driver(block_id id, may_unlock lock) override {
@@ -90,11 +89,6 @@ class segmented_backing final : public backing {
   }
 
  private:
-  /// The live peak if the request is met. Live bytes are counted before they are rounded up.
-  [[nodiscard]] std::size_t peak_with(std::size_t size) const {
-    return std::max(stats_.peak_live_bytes, stats_.live_bytes + size - rules().block_alignment);
-  }
-
   /// Room for further blocks never takes the pool more than a quarter past its peak.
   [[nodiscard]] std::size_t bytes_for(const request& want) const {
     const std::size_t peak = peak_with(want.size);
@@ -116,11 +110,11 @@ class segmented_backing final : public backing {
       residents()->remove(*gone, {0, bytes});
       gone.reset();
     });
+    ++stats_.memory_calls;
     refund(bytes);
   }
 
   bool driver_allocated_;
-  std::size_t initial_bytes_;
   size_history sizes_;
 };
 

@@ -18,7 +18,7 @@ std::size_t largest_free_bytes(const pool_parts& pool) {
   });
   std::size_t largest = 0;
   for_each_run(
-      pool.blocks, std::move(seeds), [&](block_id id) { return pool.blocks[id].is_free(); },
+      pool.blocks, seeds, [&](block_id id) { return pool.blocks[id].is_free(); },
       [&](const run& free) { largest = std::max(largest, free.bytes.size()); });
   return largest;
 }

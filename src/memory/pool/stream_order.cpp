@@ -10,6 +10,7 @@ namespace {
 
 /// So many blocks may be looked at in vain for nothing.
 constexpr std::size_t free_looks = 64;
+constexpr std::size_t least_fences_between_drops = 4;
 
 }  // namespace
 
@@ -46,11 +47,13 @@ void stream_order::forget_closed_streams(may_unlock lock) {
   lock.without([&] { gone.clear(); });
 }
 
-void stream_order::add_use(block_id id, stream_id other) {
-  assert(blocks_[id].shelf == shelf::live);
+void stream_order::add_use(std::span<const block_id> ids, stream_id other) {
+  assert(blocks_[ids.front()].shelf == shelf::live);
   bool known = false;
-  uses_.for_each(id, [&](use_lists::use each) { known |= each.stream == other; });
-  if (!known) uses_.add(id, {other});
+  uses_.for_each(ids.front(), [&](use_lists::use each) { known |= each.stream == other; });
+  if (known) return;
+  uses_.reserve(ids.size());
+  for (const block_id id : ids) uses_.add(id, {other});
 }
 
 // The block is still live, so no other thread meets it before its fences are made.
@@ -69,10 +72,35 @@ epoch stream_order::end_use(stream_id user, epoch covering, may_unlock lock) noe
   if (!streams_[user].fences_each_free || device_.is_gone()) return covering;
   try {
     if (lock.without([&] { return stream.seal_through(covering); })) ++stats_.fences;
+    if (stream.serves_one_pool() && covering >= streams_[user].drops_fences_at)
+      drop_needless_fences(user, covering, lock);
   } catch (const std::exception&) {
     // The block stays pending until the stream's next fence.
   }
   return covering;
+}
+
+// A stream that is fenced at each free mostly takes those blocks again itself, and nobody ever asks
+// for their fences. Polling would get rid of them too, but costs driver calls.
+void stream_order::drop_needless_fences(stream_id user, epoch newest, may_unlock lock) {
+  listed_.clear();
+  blocks_.list_largest(user, SIZE_MAX, listed_);
+  streams_.for_each(
+      [&](stream_id id) { blocks_.list_largest(shelf::parked_by(id), SIZE_MAX, listed_); });
+  std::vector<epoch> needed = std::move(spare_epochs_);  // another thread may come here meanwhile
+  needed.clear();
+  for (const block_id id : listed_) {
+    for_each_wait(id, [&](stream_id each, epoch until) {
+      if (each == user) needed.push_back(until);
+    });
+  }
+  streams_[user].drops_fences_at = newest + listed_.size() + least_fences_between_drops;
+  stream_state& stream = *streams_[user].stream;
+  lock.without([&] {
+    std::sort(needed.begin(), needed.end());
+    stream.keep_only_fences(needed, newest);
+  });
+  spare_epochs_ = std::move(needed);
 }
 
 void stream_order::retain_until_done(block_id id, stream_id on, const std::shared_ptr<void>& object,

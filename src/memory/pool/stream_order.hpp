@@ -40,7 +40,7 @@ class stream_order {
 
   [[nodiscard]] reuse_rule rule() const { return rule_; }
   [[nodiscard]] const stream_table& streams() const { return streams_; }
-  [[nodiscard]] wait_list make_wait_list() { return {streams_, stats_}; }
+  [[nodiscard]] wait_list make_wait_list() { return {streams_, stats_, spare_waits_}; }
 
   /// Throws `weir::invalid_argument` for a stream of another device.
   stream_id id_of(stream_state& stream, may_unlock lock) {
@@ -55,8 +55,8 @@ class stream_order {
   // A block's life. None of these allocates, but for `add_use`.
 
   void note_allocated(stream_id home) { ++streams_[home].references; }
-  /// The live block's free will also wait for `other`.
-  void add_use(block_id id, stream_id other);
+  /// The live blocks' free will also wait for `other`. It changes all of them or none.
+  void add_use(std::span<const block_id> ids, stream_id other);
   /// Whether `end_uses` must come before the block is freed on that stream.
   [[nodiscard]] bool must_end_uses(const block& live, stream_id on) const {
     return live.is_shared || streams_[on].fences_each_free;
@@ -68,22 +68,23 @@ class stream_order {
   void retain_until_done(block_id id, stream_id on, const std::shared_ptr<void>& object,
                          may_unlock lock);
 
-  void note_freed(stream_id home) { --streams_[home].references; }
   /// Frees such a block in the order of `on`, behind the epoch that `end_uses` gave.
   void park(block_id id, stream_id home, stream_id on, epoch covering) noexcept {
+    --streams_[home].references;
     streams_[home].frees_went_to = on;
     park(id, on, covering);
   }
-  /// Whether the stream's other frees go to the idle shelf, for all to choose from. A lone stream
-  /// would gain nothing by that.
-  [[nodiscard]] bool frees_to_idle(stream_id on) const {
-    return streams_.several() && streams_[on].stream->known_idle();
-  }
-  /// Otherwise: gives the epoch with which a block goes to the stream's shelf.
-  epoch note_shelved(stream_id on) {
+  /// Frees any other. If its stream is known to be idle, all may have it at once, though a lone
+  /// stream would gain nothing by that.
+  void shelve(block_id id, stream_id home, stream_id on) {
+    --streams_[home].references;
     stream_record& freeing = streams_[on];
+    if (streams_.several() && freeing.stream->known_idle()) {
+      blocks_.make_idle(id, on);
+      return;
+    }
     freeing.has_frees = true;
-    return freeing.last_free = freeing.stream->open();
+    blocks_.release(id, on, freeing.last_free = freeing.stream->open());
   }
 
   /// Puts an idle block on the asker's shelf, if the pool has no other stream. Its holes then lie
@@ -143,6 +144,7 @@ class stream_order {
 
   stream_id add_stream(stream_state& stream, may_unlock lock);
   epoch end_use(stream_id user, epoch covering, may_unlock lock) noexcept;
+  void drop_needless_fences(stream_id user, epoch newest, may_unlock lock);
   void park(block_id id, stream_id on, epoch covering) noexcept;
   bool unpark_if_done(block_id id, stream_id asker) noexcept;
   void collect_shelf(stream_id id, stream_id asker, bool look_at_each);
@@ -154,6 +156,10 @@ class stream_order {
   pool_stats& stats_;
   const device_state& device_;
   use_lists uses_{blocks_, streams_};
+  // Kept between calls only so that a warm pool does not use the heap.
+  std::vector<wait_list::wait> spare_waits_;
+  std::vector<epoch> spare_epochs_;
+  std::vector<block_id> listed_;
   std::size_t looked_in_vain_ = 0;  // blocks
 };
 

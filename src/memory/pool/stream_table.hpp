@@ -24,6 +24,7 @@ struct stream_record {
   epoch collected = 0;     ///< What it had completed when its blocks were last looked at.
   bool has_frees = false;  ///< Its shelf may have blocks.
   bool fences_each_free = false;
+  epoch drops_fences_at = 0;
   // When the pool last asked.
   bool refused_a_fence = false;
   bool refused_a_poll = false;

@@ -19,6 +19,8 @@ bool fails(Call call) try {
 
 wait_list::~wait_list() {
   for (const wait& each : waits_) --streams_[each.id].references;
+  waits_.clear();
+  if (waits_.capacity() > spare_.capacity()) spare_ = std::move(waits_);
 }
 
 void wait_list::add(stream_id id, epoch until) {

@@ -22,8 +22,9 @@ class wait_list {
     bool poll_failed = false;
   };
 
-  /// It must also end under the lock.
-  wait_list(stream_table& streams, pool_stats& stats) : streams_(streams), stats_(stats) {}
+  /// It must also end under the lock. It borrows the storage of `spare`, which is empty.
+  wait_list(stream_table& streams, pool_stats& stats, std::vector<wait>& spare)
+      : streams_(streams), stats_(stats), spare_(spare), waits_(std::move(spare)) {}
   wait_list(const wait_list&) = delete;
   wait_list& operator=(const wait_list&) = delete;
   ~wait_list();
@@ -46,6 +47,7 @@ class wait_list {
  private:
   stream_table& streams_;
   pool_stats& stats_;
+  std::vector<wait>& spare_;
   std::vector<wait> waits_;
 };
 

@@ -32,8 +32,7 @@ std::vector<spill_state::candidate> spill_state::candidates(place where) {
 std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t bytes) {
   struct victim {
     candidate chosen;
-    segment_id segment;
-    extent bytes;
+    std::vector<run> places;
   };
 
   const std::vector<candidate> all = candidates(place::device);
@@ -43,22 +42,23 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
   for (auto each = all.rbegin(); !on_device.find(bytes); ++each) {
     if (each == all.rend()) return {};
     const allocation& block = each->block;
-    const std::optional<run> at = device_.place_of(block);
-    if (!at || !on_device.is_live(at->segment, at->bytes)) continue;
+    std::vector<run> places = device_.place_of(block);
+    const auto is_live = [&](const run& at) { return on_device.is_live(at.segment, at.bytes); };
+    if (places.empty() || !std::all_of(places.begin(), places.end(), is_live)) continue;
     const auto pinned = on_host.take(block.size);
     if (!pinned) continue;
     if (one_ledger()) on_device.share_ledger(*pinned);
-    victims.push_back({*each, at->segment, at->bytes});
-    on_device.release(at->segment, at->bytes);
+    for (const run& at : places) on_device.release(at.segment, at.bytes);
+    victims.push_back({*each, std::move(places)});
   }
 
   // A late choice may have made earlier ones needless. The better ones are spared first.
   std::vector<candidate> needed;
   for (; !victims.empty(); victims.pop_back()) {
     const victim& last = victims.back();
-    on_device.occupy(last.segment, last.bytes);
+    for (const run& at : last.places) on_device.occupy(at.segment, at.bytes);
     if (on_device.find(bytes)) continue;
-    on_device.release(last.segment, last.bytes);
+    for (const run& at : last.places) on_device.release(at.segment, at.bytes);
     needed.push_back(last.chosen);
   }
   std::reverse(needed.begin(), needed.end());

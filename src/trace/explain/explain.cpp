@@ -67,9 +67,9 @@ block_order::block_order(const history& past) : events_(past.events + std::size_
 explanation explain(const trace& recorded, history& past) {
   const block_order order(past);
   const bool placed_by_weir = recorded.format == trace_format::static_csv;
-  std::vector<std::uint64_t> addresses;
+  placed_blocks places;
   auto budget = std::async(std::launch::async, [&] {
-    return find_smallest_budget(past, order, placed_by_weir ? &addresses : nullptr);
+    return find_smallest_budget(past, order, placed_by_weir ? &places : nullptr);
   });
   explanation found;
   follow_memory(recorded, past, order, found);
@@ -78,7 +78,9 @@ explanation explain(const trace& recorded, history& past) {
   found.growing = find_growth(past, order);
   found.limits = limits_of(recorded, past, found);
   found.budget = budget.get();
-  for (std::size_t i = 0; i < addresses.size(); ++i) past.blocks[i].address = addresses[i];
+  for (std::size_t i = 0; i < places.addresses.size(); ++i)
+    past.blocks[i].address = places.addresses[i];
+  past.pieces.merge(places.pieces);
   return found;
 }
 

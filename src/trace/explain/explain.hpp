@@ -54,7 +54,7 @@ struct growing_site {
   std::uint64_t last_bytes = 0;
 };
 
-struct growth {
+struct growth_by_site {
   std::size_t iterations = 0;  ///< 0 if nothing repeats.
   std::vector<growing_site> sites;
 };
@@ -96,7 +96,7 @@ struct explanation {
   std::uint64_t peak_with_older_bytes = 0;
   std::optional<std::uint64_t> peak_held_bytes;
   std::vector<explained_failure> failures;
-  growth growing;
+  growth_by_site growing;
   std::optional<found_budget> budget;
   /// What the trace cannot tell, in sentences.
   std::vector<std::string> limits;
@@ -113,10 +113,15 @@ explanation explain(const trace& recorded, history& past);
 /// Fills in the states, the curves and the failures.
 void follow_memory(const trace& recorded, const history& past, const block_order& order,
                    explanation& found);
-growth find_growth(const history& past, const block_order& order);
-/// Nothing if `sim` is too small. `addresses`, if given, gets one for each block.
+growth_by_site find_growth(const history& past, const block_order& order);
+/// Where weir's pool puts each block when it has no budget, as in a `history`.
+struct placed_blocks {
+  std::vector<std::uint64_t> addresses;
+  decltype(history::pieces) pieces;
+};
+/// Nothing if `sim` is too small. It fills in `places`, if that is given.
 std::optional<found_budget> find_smallest_budget(const history& past, const block_order& order,
-                                                 std::vector<std::uint64_t>* addresses);
+                                                 placed_blocks* places);
 
 const char* name_of(oom_cause cause);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <utility>
 
 #include "core/sizes.hpp"
@@ -82,6 +83,20 @@ class segment_walk {
   bool empty_ = true;
 };
 
+/// Puts the pieces of each stitched block in its place. They are kept in `pieces`.
+void unstitch(const history& past, std::vector<const block_life*>& live,
+              std::deque<block_life>& pieces) {
+  if (past.pieces.empty()) return;
+  for (const block_life* each : std::exchange(live, {})) {
+    past.for_each_piece(*each, [&](extent part) {
+      block_life& piece = pieces.emplace_back(*each);
+      piece.address = part.begin;
+      piece.bytes = part.size();
+    });
+  }
+  for (const block_life& each : pieces) live.push_back(&each);
+}
+
 oom_cause cause_in_a_snapshot(const failed_request& request, const gap_survey& gaps) {
   const std::uint64_t wanted = request.bytes;
   const std::uint64_t available = request.available_bytes.value_or(0);
@@ -138,6 +153,8 @@ std::string advice_for(const history& past, oom_cause cause) {
 
 gap_survey survey_gaps(const history& past, const held_ranges& held,
                        std::vector<const block_life*> live, moment when, std::uint16_t stream) {
+  std::deque<block_life> pieces;
+  unstitch(past, live, pieces);
   std::sort(live.begin(), live.end(), [](auto* a, auto* b) { return a->address < b->address; });
   const auto first_from = [&](std::uint64_t address) {
     return std::partition_point(live.cbegin(), live.cend(),

@@ -100,9 +100,9 @@ struct site_course {
 
 }  // namespace
 
-growth find_growth(const history& past, const block_order& order) {
+growth_by_site find_growth(const history& past, const block_order& order) {
   const std::vector<moment> starts = find_iterations(past);
-  growth found{starts.size(), {}};
+  growth_by_site found{starts.size(), {}};
   if (starts.empty()) return found;
   // The first iteration makes what stays, such as an optimiser's state.
   const std::size_t settled = starts.size() > 3 ? 1 : 0;

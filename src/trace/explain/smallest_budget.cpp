@@ -6,6 +6,7 @@
 
 #include "core/sizes.hpp"
 #include "device/access.hpp"
+#include "memory/pool/pool_state.hpp"
 #include "trace/explain/explain.hpp"
 #include "trace/replay/player.hpp"
 
@@ -64,25 +65,31 @@ std::optional<std::uint64_t> held_in(const trace& calls, std::optional<std::size
 }
 
 struct address_taker : player::unobserved {
-  void allocated(const operation& /*step*/, span block, const stream& /*on*/) {
-    if (addresses != nullptr) (*addresses)[blocks[next++]] = granule + access::locate(block).offset;
+  void allocated(const operation& /*step*/, const buffer& block, const stream& /*on*/) {
+    if (places == nullptr) return;
+    const allocation& held = access::allocation_of(block);
+    const std::vector<run> parts = held.pool->place_of(held);
+    const std::uint32_t index = blocks[next++];
+    places->addresses[index] = granule + parts.front().bytes.begin;
+    if (parts.size() == 1) return;
+    for (const run& each : parts)
+      places->pieces[index].push_back({granule + each.bytes.begin, granule + each.bytes.end});
   }
 
   const std::vector<std::uint32_t>& blocks;
-  std::vector<std::uint64_t>* addresses;
+  placed_blocks* places;
   std::size_t next = 0;
 };
 
 }  // namespace
 
 std::optional<found_budget> find_smallest_budget(const history& past, const block_order& order,
-                                                 std::vector<std::uint64_t>* addresses) {
+                                                 placed_blocks* places) {
   const full_trace whole = with_older_blocks(past, order);
   const trace& calls = whole.calls;
   if (calls.peak_live_bytes == 0) return found_budget{};
-  if (addresses != nullptr) addresses->resize(past.blocks.size());
-  const auto unbounded =
-      held_in(calls, std::nullopt, address_taker{{}, whole.allocated, addresses});
+  if (places != nullptr) places->addresses.resize(past.blocks.size());
+  const auto unbounded = held_in(calls, std::nullopt, address_taker{{}, whole.allocated, places});
   if (!unbounded) return std::nullopt;
 
   std::uint64_t runs = *unbounded;

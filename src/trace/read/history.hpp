@@ -1,6 +1,7 @@
 // All that a trace tells of one device, for explaining it. Replay needs only `trace`.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -10,6 +11,8 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+
+#include "core/sizes.hpp"
 
 namespace weir::detail {
 
@@ -116,6 +119,8 @@ struct history {
   std::vector<std::pair<moment, std::uint64_t>> held_totals;
   /// The true extents of the blocks that a snapshot has at its dump, by address.
   std::unordered_map<std::uint64_t, std::uint64_t> last_extents;
+  /// Where the memory of weir's stitched blocks lies, by their place in `blocks`.
+  std::unordered_map<std::size_t, std::vector<extent>> pieces;
   std::uint64_t granule = 1;  ///< Requests are rounded up to this.
 
   bool by_weir = false;
@@ -125,6 +130,20 @@ struct history {
   std::string hardware;
   std::size_t dropped_events = 0;
   std::vector<device_summary> other_devices;
+
+  /// Calls `visit(extent)` for where the memory of one of `blocks` lies: once, unless it is
+  /// stitched.
+  template <class Visit>
+  void for_each_piece(const block_life& block, Visit visit) const {
+    const auto found = pieces.find(static_cast<std::size_t>(&block - blocks.data()));
+    if (found == pieces.end()) return visit(extent{block.address, block.address + block.bytes});
+    std::uint64_t left = block.bytes;
+    for (const extent& part : found->second) {
+      const std::uint64_t bytes = std::min<std::uint64_t>(part.size(), left);
+      visit(extent{part.begin, part.begin + bytes});
+      left -= bytes;
+    }
+  }
 };
 
 }  // namespace weir::detail

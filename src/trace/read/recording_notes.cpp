@@ -39,6 +39,9 @@ void recording_notes::read(std::string_view note) {
                              .taken = kind == "weir:hold",
                              .in_pages = into_.in_pages},
                             std::nullopt);
+  } else if (kind == "weir:piece") {
+    const std::uint64_t address = take_number(note, UINT64_MAX - max_bytes);
+    into_.pieces[into_.blocks.size()].push_back({address, address + take_number(note, max_bytes)});
   } else if (kind == "weir:older") {
     const std::uint64_t address = take_number(note);
     const std::int64_t bytes = as_signed(take_number(note, max_bytes));

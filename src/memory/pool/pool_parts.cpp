@@ -1,0 +1,44 @@
+#include "memory/pool/pool_parts.hpp"
+
+#include "core/invariant.hpp"
+#include "os/host_pages.hpp"
+
+namespace weir::detail {
+
+// The parent will write the free pages again, and the child would then keep the old ones.
+void pool_parts::repair_after_fork() noexcept {
+  if (under_way.any()) gaps->stop();
+  under_way.forget_after_fork();
+  const std::size_t page = host_page_bytes();
+  blocks.for_each([&](block_id id) {
+    if (blocks[id].is_in_transit()) blocks.hand_out(id);  // to a thread that is gone
+    const extent pages = pages_within(blocks[id].bytes(), page);
+    if (!blocks[id].is_free() || pages.size() == 0) return;
+    if (pager* const own = blocks.segments()[blocks[id].segment].memory->paging())
+      own->drop_inherited(pages);
+  });
+}
+
+void pool_parts::check() const {
+  blocks.check();
+  order.check();
+  std::size_t held = 0;
+  std::size_t live = 0;
+  blocks.for_each([&](block_id id) {
+    const block& each = blocks[id];
+    require((each.offset | each.size) % source->rules().block_alignment == 0,
+            "blocks suit the device");
+    require(!each.is_in_transit() || under_way.any(), "a block in transit has a thread");
+    if (each.has_memory()) held += each.size;
+    if (each.shelf == shelf::live) live += each.size;
+  });
+  stitches.check();
+  const std::size_t charged = source->charged_bytes();
+  const std::size_t asked = stats.live_bytes;
+  require(held == stats.held_bytes, "the held bytes are those under blocks");
+  require(under_way.any() ? held <= charged : held == charged, "what is held is charged");
+  require(charged <= source->budget().value_or(SIZE_MAX), "the budget holds");
+  require(live >= asked && (live == 0) == (asked == 0), "live blocks hold the bytes");
+}
+
+}  // namespace weir::detail

@@ -1,0 +1,256 @@
+// As much of the CUDA runtime as PyTorch needs, over the stand-in driver. It goes in LD_PRELOAD.
+// No kernel runs, so tensors hold junk, but every call for memory, streams and graphs is real.
+
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "standin/machine.hpp"
+
+using namespace weir::standin;
+
+namespace {
+
+/// A longer copy or fill is made only at its two ends, so that a job of 70 GiB needs no such host.
+constexpr std::size_t most_moved_bytes = std::size_t{1} << 20;
+constexpr std::size_t end_bytes = 256;
+
+thread_local int chosen_gpu = 0;
+thread_local cudaError_t last_error = cudaSuccess;
+
+cudaError_t noted(CUresult result) {
+  const auto code = static_cast<cudaError_t>(result);
+  if (code != cudaSuccess && code != cudaErrorNotReady) last_error = code;
+  return code;
+}
+
+template <class Call>
+cudaError_t started(Call call) {
+  if (the_machine().shut_down) return cudaErrorCudartUnloading;
+  const CUresult result = cuInit(0);
+  return noted(result == CUDA_SUCCESS ? call() : result);
+}
+
+/// Makes the chosen GPU's primary context current first, as the real runtime does.
+template <class Call>
+cudaError_t on_gpu(Call call) {
+  return started([&] {
+    static std::array<std::once_flag, gpu_count> once;
+    static std::array<CUcontext, gpu_count> primaries{};
+    CUcontext& primary = primaries.at(chosen_gpu);
+    std::call_once(once.at(chosen_gpu), [&] { cuDevicePrimaryCtxRetain(&primary, chosen_gpu); });
+    const thread_state& thread = this_thread();
+    if (thread.depth == 0 || thread.contexts.at(thread.depth - 1) != primary)
+      cuCtxSetCurrent(primary);
+    return call();
+  });
+}
+
+template <class Call>
+cudaError_t in_context_of(cudaEvent_t event, Call call) {
+  return started([&] {
+    cuCtxPushCurrent(event->context);
+    const CUresult result = call(event);
+    cuCtxPopCurrent(nullptr);
+    return result;
+  });
+}
+
+/// Calls `move(offset, bytes)` for the parts that are really moved.
+template <class Move>
+cudaError_t at_the_ends(std::size_t bytes, Move move) {
+  return on_gpu([&] {
+    if (bytes <= most_moved_bytes) return bytes != 0 ? move(0, bytes) : CUDA_SUCCESS;
+    const CUresult first = move(0, end_bytes);
+    return first == CUDA_SUCCESS ? move(bytes - end_bytes, end_bytes) : first;
+  });
+}
+
+CUdeviceptr number(const void* address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+
+CUresult not_supported() {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+}  // namespace
+
+// Devices and errors
+
+cudaError_t cudaGetLastError() {
+  return std::exchange(last_error, cudaSuccess);
+}
+
+cudaError_t cudaPeekAtLastError() {
+  return last_error;
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** found, unsigned /*version*/,
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* status) {
+  // PyTorch insists on finding all that it could ever call.
+  *found = dlsym(RTLD_DEFAULT, name);
+  if (*found == nullptr) *found = reinterpret_cast<void*>(not_supported);
+  if (status != nullptr) *status = cudaDriverEntryPointSuccess;
+  return started([] { return CUDA_SUCCESS; });
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return started([&] { return cuDeviceGetCount(count); });
+}
+
+cudaError_t cudaGetDevice(int* gpu) {
+  *gpu = chosen_gpu;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int gpu) {
+  if (gpu < 0 || gpu >= gpu_count) return noted(CUDA_ERROR_INVALID_DEVICE);
+  chosen_gpu = gpu;
+  return on_gpu([] { return CUDA_SUCCESS; });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can, int gpu, int peer) {
+  return started([&] { return cuDeviceCanAccessPeer(can, gpu, peer); });
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned /*flags*/) {
+  int can = 0;
+  cudaDeviceCanAccessPeer(&can, chosen_gpu, peer);
+  return noted(can != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE);
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return on_gpu([] { return cuCtxSynchronize(); });
+}
+
+// Memory
+
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  return on_gpu([&] { return cuMemGetInfo(free, total); });
+}
+
+cudaError_t cudaMalloc(void** made, std::size_t bytes) {
+  *made = nullptr;
+  return on_gpu([&] {
+    return bytes != 0 ? cuMemAlloc(reinterpret_cast<CUdeviceptr*>(made), bytes) : CUDA_SUCCESS;
+  });
+}
+
+cudaError_t cudaFree(void* address) {
+  return on_gpu([&] {
+    if (address == nullptr) return CUDA_SUCCESS;
+    const CUresult result = cuCtxSynchronize();
+    return result == CUDA_SUCCESS ? cuMemFree(number(address)) : result;
+  });
+}
+
+cudaError_t cudaHostAlloc(void** made, std::size_t bytes, unsigned /*flags*/) {
+  return on_gpu([&] { return cuMemHostAlloc(made, bytes, CU_MEMHOSTALLOC_DEVICEMAP); });
+}
+
+cudaError_t cudaFreeHost(void* address) {
+  return on_gpu([&] { return cuMemFreeHost(address); });
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* address) {
+  return on_gpu([&] {
+    const auto has = [&](CUpointer_attribute side, void** value) {
+      return cuPointerGetAttribute(static_cast<void*>(value), side, number(address)) ==
+             CUDA_SUCCESS;
+    };
+    *found = {};
+    found->device = chosen_gpu;
+    if (has(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, &found->devicePointer))
+      found->type = cudaMemoryTypeDevice;
+    if (has(CU_POINTER_ATTRIBUTE_HOST_POINTER, &found->hostPointer))
+      found->type = cudaMemoryTypeHost;
+    return CUDA_SUCCESS;
+  });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  return at_the_ends(bytes, [&](std::size_t offset, std::size_t part) {
+    return cuMemcpyAsync(number(to) + offset, number(from) + offset, part, stream);
+  });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int /*to_gpu*/, const void* from, int /*from_gpu*/,
+                                std::size_t bytes, cudaStream_t stream) {
+  return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
+}
+
+cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
+  const cudaError_t result = cudaMemcpyAsync(to, from, bytes, kind, nullptr);
+  return result == cudaSuccess ? cudaStreamSynchronize(nullptr) : result;
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
+  return at_the_ends(bytes, [&](std::size_t offset, std::size_t part) {
+    return cuMemsetD8Async(number(to) + offset, static_cast<unsigned char>(value), part, stream);
+  });
+}
+
+// Streams and events
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* made, unsigned flags, int /*priority*/) {
+  return on_gpu([&] { return cuStreamCreate(made, flags); });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return on_gpu([&] { return cuStreamDestroy(stream); });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return on_gpu([&] { return cuStreamSynchronize(stream); });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+  return on_gpu([&] { return cuStreamWaitEvent(stream, event, flags); });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* made, unsigned flags) {
+  return on_gpu([&] { return cuEventCreate(made, flags); });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return on_gpu([&] { return cuEventRecord(event, stream); });
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned /*flags*/) {
+  return cudaEventRecord(event, stream);
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return in_context_of(event, cuEventQuery);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return in_context_of(event, cuEventSynchronize);
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return in_context_of(event, cuEventDestroy);
+}
+
+// Graphs
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return started([&] {
+    return cuThreadExchangeStreamCaptureMode(reinterpret_cast<CUstreamCaptureMode*>(mode));
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return on_gpu([&] {
+    return cuStreamIsCapturing(stream, reinterpret_cast<CUstreamCaptureStatus*>(status));
+  });
+}
