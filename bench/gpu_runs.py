@@ -4,7 +4,6 @@ import ctypes
 import multiprocessing
 import os
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from random import Random
 from typing import Literal
@@ -71,5 +70,10 @@ def run(job: Job, allocator: Allocator, *, card: int = 80 << 30, busy: bool = Fa
     environment = {"WEIR_STANDIN_MIB": str((card >> 20) + CONTEXT_MIB)}
     if busy:
         environment["WEIR_STANDIN_BUSY"] = "1"
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        return child.submit(in_this_process, job, allocator, environment).result()
+    answer, reply = multiprocessing.Pipe(duplex=False)
+    multiprocessing.get_context("fork").Process(
+        target=lambda: reply.send(in_this_process(job, allocator, environment))
+    ).start()
+    reply.close()
+    outcome: Outcome = answer.recv()
+    return outcome

@@ -18,7 +18,7 @@ TEST_F(cuda_backend, running_out_of_memory_during_a_capture_frees_nothing_and_sp
   const auto scope = current();
   const stream work = gpu().make_stream();
   const stream other = gpu().make_stream();
-  pool memory(gpu(), {.budget = 64 * mib});
+  pool memory(gpu(), {.budget = 64 * mib, .driver_allocated = true});
   buffer cached = memory.allocate(16 * mib, work);
   const buffer live = memory.allocate(24 * mib, work);
   work.fill(cached, 1);

@@ -105,6 +105,9 @@ TEST_F(cuda_backend, a_block_is_anyones_once_its_work_is_done_however_many_frees
   CUstream other = create_stream();
   void* const large = memory.allocate(15 * mib, stalled);
   void* const between = memory.allocate(kib, stalled);
+  void* const hole = memory.allocate(kib, stalled);
+  void* const wall = memory.allocate(kib, stalled);
+  memory.free(hole, stalled);
   for (int i = 0; i < 100; ++i) memory.free(memory.allocate(kib, stalled), stalled);
   memory.free(large, stalled);
   cuda::adopt_stream(gpu(), stalled).synchronize();
@@ -114,7 +117,7 @@ TEST_F(cuda_backend, a_block_is_anyones_once_its_work_is_done_however_many_frees
     EXPECT_EQ(memory.allocate(15 * mib, other), large);
     EXPECT_EQ(memory.pool().stats().stream_waits, 0U);
   }
-  memory.free(between, stalled);
+  for (void* each : {between, wall}) memory.free(each, stalled);
   destroy_stream(stalled);
   destroy_stream(other);
 }

@@ -60,7 +60,7 @@ TEST(heap, nor_a_warm_pointer_pool_or_memory_resource) {
         pointers.free(pointers.allocate(size, cuda::native(work)), cuda::native(work));
       return stand_in()->calls("cuEventRecord") - drivers;
     };
-    EXPECT_EQ(rounds() != 0, eager);
+    for (int warming = 0; warming < 2; ++warming) EXPECT_EQ(rounds() != 0, eager);
     EXPECT_EQ(heap_allocations_in(rounds), 0U);
   }
 }

@@ -161,11 +161,12 @@ TEST_F(policy, the_end_of_the_range_is_used_last_and_growth_extends_it) {
   memory.allocate(4 * mib, a).reset();
   hole.reset();
   EXPECT_EQ(offset_of(memory.allocate(4 * mib, a)), 0U);
+  hole = memory.allocate(10 * mib, a);
   EXPECT_EQ(offset_of(memory.allocate(12 * mib, a)), 12 * mib);
   EXPECT_EQ(memory.stats().held_bytes, 24 * mib);
 }
 
-TEST_F(policy, at_the_limit_the_pages_under_holes_go_back_after_only_the_waits_that_matter) {
+TEST_F(policy, at_the_limit_the_pages_under_holes_serve_without_any_wait) {
   pool memory(gpu, {.budget = 32 * mib});
   buffer unrelated = written(memory, 2 * mib, b);
   std::vector<buffer> pieces(5);
@@ -176,7 +177,7 @@ TEST_F(policy, at_the_limit_the_pages_under_holes_go_back_after_only_the_waits_t
   const event other_work = b.record();
   const buffer large = written(memory, 12 * mib, a);
   EXPECT_EQ(memory.stats().peak_held_bytes, 32 * mib);
-  EXPECT_EQ(memory.stats().host_waits, 1U);
+  EXPECT_EQ(memory.stats().host_waits + memory.stats().stream_waits, 0U);
   EXPECT_FALSE(other_work.done());
 }
 

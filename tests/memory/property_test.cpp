@@ -20,6 +20,20 @@ TEST(property, no_program_makes_blocks_overlap_or_streams_race) {
   EXPECT_TRUE(rc::check([&] { run_program(*programs); }));
 }
 
+TEST(property, no_program_that_runs_far_ahead_loses_a_view_in_use) {
+  const device gpu = sim::make_device();
+  const stream work = gpu.make_stream();
+  pool memory(gpu);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same in each run
+  std::vector<buffer> slots(12);
+  for (int step = 0; step < 6000; ++step) {
+    buffer& slot = slots[random() % slots.size()];
+    slot.reset();
+    work.fill(slot = memory.allocate(1 + random() % (32 * mib), work), 1);
+  }
+  EXPECT_THAT(faults_after_running(gpu), IsEmpty());
+}
+
 TEST(property, nor_does_the_failure_of_any_one_driver_call) {
   const std::size_t programs = repeats(250);
   std::size_t failures = 0;

@@ -167,7 +167,7 @@ TEST_F(stitching, a_recording_has_one_block_and_knows_where_its_pieces_lie) {
     EXPECT_EQ(found["ooms"][0]["cause"], "capacity");
     EXPECT_EQ(found["at_end"]["traced_bytes"], is_older ? 0 : 7 * hole_bytes);
     EXPECT_EQ(found["at_end"]["older_bytes"], is_older ? 7 * hole_bytes : 0);
-    EXPECT_EQ(found["at_end"]["cached_bytes"], hole_bytes);
+    EXPECT_EQ(found["at_end"]["split_bytes"], hole_bytes);
   }
 }
 
@@ -176,6 +176,7 @@ TEST(moving_pages, the_cpu_holds_a_quarter_more_than_is_live_at_most_and_keeps_i
   const stream work = host.make_stream();
   pool memory(host);
   const std::vector<buffer> kept = leave_holes(memory, work, 8);
+  work.synchronize();  // the pool waits only briefly
   const buffer large = memory.allocate(8 * hole_bytes, work);
   work.fill(large, 0xAB);
   EXPECT_LE(peak_held_over_live(memory), 1.25);

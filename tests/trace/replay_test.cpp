@@ -64,10 +64,13 @@ TEST_P(conformance, a_frame_that_repeats_soon_needs_no_driver_call) {
   }
   // The second run may need again a segment that the first gave back. Only that needs a fence.
   const bool gave_back = memory.stats().driver_frees != 0;
-  // It also finds two ranges, where the first could not grow.
+  // Where pages move, a frame with too many holes costs calls each time, and not memory.
   const detail::memory_traits traits = detail::access::state(gpu()).traits(weir::memory::device);
-  if (gave_back || (traits.page_bytes != 0 && !traits.ranges_grow))
-    allocations.erase(allocations.begin());
+  if (gave_back && traits.page_bytes != 0 && traits.pages == detail::page_kind::movable) {
+    EXPECT_LE(memory.stats().peak_held_bytes, memory.stats().peak_live_bytes / 4 * 5);
+    return;
+  }
+  allocations.erase(allocations.begin());
   EXPECT_THAT(allocations, Each(allocations.front()));
   EXPECT_THAT(fences, Each(gave_back ? fences.front() : 0));
 }

@@ -46,8 +46,9 @@ class paged_backing final : public backing {
   [[nodiscard]] std::size_t bytes_to_reuse(const request& want,
                                            std::size_t missing) const override {
     const std::size_t peak = peak_with(want.size);
-    std::size_t spare = std::max(peak / 5, address_step);
-    if (stitches()) spare = sets_a_peak(want.size) ? peak / 128 : 0;
+    const bool rising = sets_a_peak(want.size);
+    std::size_t spare = std::max(peak / 25 * (rising ? 5 : 6), address_step);
+    if (stitches()) spare = rising ? peak / 128 : 0;
     const std::size_t allowed =
         std::min(std::max(peak + spare, initial_bytes_), charged_bytes() + room());
     return std::min(missing, excess(charged_bytes() + missing, allowed));

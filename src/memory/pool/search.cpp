@@ -145,6 +145,7 @@ search::attempt search::stitch() {
 
 /// Adds free pages anywhere.
 search::attempt search::grow_for_stitching(std::size_t bytes) {
+  if (makes_room_) return {};  // or it could take again just what has been given back
   if (reconcile() || pool_.under_way.await_growth(lock_)) return again;
   const std::size_t page = source_.rules().page_bytes;
   const request more{round_up(bytes, page), page, want_.stream, want_.growth};
@@ -214,6 +215,7 @@ search::attempt search::take_behind_waits() {
 
 search::attempt search::make_room() {
   if (pool_.device.capturing()) return {};
+  makes_room_ = true;
   const std::size_t padding = want_.alignment - source_.rules().block_alignment;
   const gap_map& gaps = reclaimer(pool_, lock_).survey(want_.size + padding);
   if (const attempt done = take_ready()) return done;

@@ -85,6 +85,7 @@ class search {
   view_id view_ = no_view;
   bool may_stitch_ = false;
   bool made_room_for_a_view_ = false;
+  bool makes_room_ = false;
   bool reconciled_ = false;
   bool reviewed_ = false;
   bool waited_for_backlog_ = false;

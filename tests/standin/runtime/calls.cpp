@@ -99,15 +99,17 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** found, uns
   *found = dlsym(RTLD_DEFAULT, name);
   if (*found == nullptr) *found = reinterpret_cast<void*>(not_supported);
   if (status != nullptr) *status = cudaDriverEntryPointSuccess;
-  return started([] { return CUDA_SUCCESS; });
+  return on_gpu([] { return CUDA_SUCCESS; });
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
   return started([&] { return cuDeviceGetCount(count); });
 }
 
+// PyTorch maps pages from threads that have no context, which only the stand-in insists on.
 cudaError_t cudaGetDevice(int* gpu) {
   *gpu = chosen_gpu;
+  if (the_machine().gpus.at(chosen_gpu).primary != nullptr) on_gpu([] { return CUDA_SUCCESS; });
   return cudaSuccess;
 }
 
