@@ -72,6 +72,7 @@ add_executable(weir_bench_cuda
   cuda/rivals.cpp
   cuda/rmm.cpp
   cuda/section.cpp
+  cuda/serving.cpp
   poseidon/cuda.cpp
   scan/cuda.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/cuda_peers.o)

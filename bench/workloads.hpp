@@ -53,6 +53,7 @@ void sweep_poseidon_shapes(const char* device_name);
 void measure_poseidon_on_cuda(const real_traces& traces);
 void measure_sector_memory(const real_traces& traces);
 void measure_cuda(const real_traces& traces);
+void measure_serving(const real_traces& traces);
 void measure_pointers(const real_traces& traces);
 void measure_keeping(const real_traces& traces);
 void measure_explaining(const real_traces& traces);

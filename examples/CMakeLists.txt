@@ -16,6 +16,11 @@ include(back_ends.cmake)
 add_executable(two_streams two_streams.cpp)
 target_link_libraries(two_streams PRIVATE weir::pool)
 
+if(TARGET CUDA::cuda_driver)
+  add_executable(model_server model_server.cpp)
+  target_link_libraries(model_server PRIVATE weir::weir CUDA::cuda_driver)
+endif()
+
 add_subdirectory(adapters)
 add_subdirectory(clusters)
 add_subdirectory(image_pipeline)

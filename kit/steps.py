@@ -56,7 +56,7 @@ def all_steps(traces: Path) -> list[Step]:
         return Step("frameworks", name, share, python(script, *arguments), need=need)
 
     sample = str(KIT / "samples" / "transformer.json.gz")
-    on_cuda = "*/cuda*:cuda_abi.*:cuda_backend.*:under_pytorch.*"
+    on_cuda = "*/cuda*:cuda_abi.*:cuda_backend.*"
     return [
         tests("cuda_tests", 13, "weir_device_tests", on_cuda),
         tests("poseidon_tests", 4, "weir_poseidon_tests", "*/cuda"),
@@ -65,6 +65,7 @@ def all_steps(traces: Path) -> list[Step]:
         tests("opencl_poseidon_tests", 2, "weir_poseidon_tests", "*/opencl", "opencl"),
         benchmark("allocators", 7, "cuda"),
         benchmark("pointers", 1, "pointers_cuda"),
+        benchmark("serving", 2, "serving_cuda"),
         benchmark("scans", 4, "scan_cuda", "hardware"),
         benchmark("poseidon", 5, "poseidon_cuda", "hardware"),
         benchmark("poseidon_shapes", 3, "shapes_cuda", "hardware"),

@@ -104,9 +104,11 @@ bench() {
   {
     if (($# == 0 || ${#sections[@]} != 0)); then "$bin/weir_bench" "$traces" "${sections[@]}"; fi
     if ((with_cuda)); then "$bin/weir_bench_cuda" "$traces" "${on_cuda[@]}"; fi
-    if ((with_cuda)) && is_chosen pointers_cuda && ! has_gpu; then
-      on_stand_in "$bin/weir_bench_cuda" "$traces" pointers_cuda
-    fi
+    for each in pointers_cuda serving_cuda; do
+      if ((with_cuda)) && is_chosen $each && ! has_gpu; then
+        on_stand_in "$bin/weir_bench_cuda" "$traces" $each
+      fi
+    done
     if is_chosen jobs; then measure_jobs; fi
     if is_chosen scan_sycl; then "$root/build/sycl/bin/weir_bench_sycl"; fi
     if is_chosen trees; then measure_trees; fi

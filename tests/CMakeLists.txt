@@ -41,8 +41,8 @@ endfunction()
 runnable(command weir_cli)
 
 add_library(weir_test_support STATIC
-  support/fixtures.cpp support/gate.cpp support/metal.cpp support/scene.cpp memory/program.cpp
-  memory/scratch_steps.cpp)
+  support/fixtures.cpp support/gate.cpp support/metal.cpp support/scene.cpp memory/graph_steps.cpp
+  memory/program.cpp memory/scratch_steps.cpp)
 target_include_directories(weir_test_support PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(weir_test_support SYSTEM PRIVATE ${WEIR_OPENCL_INCLUDE_DIR})
@@ -66,6 +66,8 @@ add_executable(weir_device_tests
   conformance/reuse_test.cpp
   conformance/scan_test.cpp
   conformance/scratch_test.cpp
+  conformance/sharing_test.cpp
+  conformance/sleep_test.cpp
   conformance/spill_test.cpp
   conformance/stall_test.cpp
   conformance/streams_test.cpp
@@ -98,9 +100,9 @@ if(CUDAToolkit_FOUND)
     cuda/pages_test.cpp
     cuda/pointers_test.cpp
     cuda/scan_test.cpp
+    cuda/server_test.cpp
     cuda/standin_test.cpp
-    cuda/streams_test.cpp
-    ../python/src/allocators.cpp)
+    cuda/streams_test.cpp)
   set_source_files_properties(cuda/libraries_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(weir_device_tests SYSTEM PRIVATE
     ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_BIN_DIR}/../include/cccl)
@@ -143,12 +145,14 @@ add_executable(weir_tests
   memory/footprint_test.cpp
   memory/fork_test.cpp
   memory/frame_arena_test.cpp
+  memory/graph_test.cpp
   memory/kernel_manager_test.cpp
   memory/lock_test.cpp
   memory/policy_test.cpp
   memory/recording_test.cpp
   memory/residency_test.cpp
   memory/scratchpad_test.cpp
+  memory/sleep_test.cpp
   memory/spill_test.cpp
   memory/stitching_test.cpp
   os/host_memory_test.cpp

@@ -20,7 +20,8 @@ function(add_mutant name file original replacement)
   set_target_properties(weir_${name} PROPERTIES UNITY_BUILD OFF)
   add_test(NAME property.catches_a_pool_${name} COMMAND weir_${name} --gtest_filter=*.no_program*)
   set_tests_properties(property.catches_a_pool_${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "unordered with a|which have no memory|adds no order|under a pool" ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
+    PASS_REGULAR_EXPRESSION "unordered with a|which have no memory|adds no order|under a pool|handed out again|was overwritten"
+    ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
 endfunction()
 
 add_mutant(without_the_fence pool/stream_order.cpp "completed >= other.last_free" "true")
@@ -32,4 +33,11 @@ add_mutant(whose_arena_does_not_wait scratch/arena_order.cpp "pending_ = true" "
 add_mutant(whose_scratch_is_freed_early scratch/scratchpad.cpp
   "free(held, nullptr, covering)" "free(held, nullptr, 1)")
 add_mutant(that_stitches_without_the_wait pool/stitcher.cpp "id != no_view && !is_ready" "false")
-add_mutant(that_unmaps_a_view_in_use pool/view_cache.cpp " && each.last_use <= used_by" "")
+add_mutant(that_unmaps_a_view_in_use pool/view_cache.cpp "each.last_use <= used_by" "true")
+add_mutant(that_takes_a_graphs_view pool/view_cache.cpp "!each.may_be_replayed()" "true")
+add_mutant(that_captures_like_any_stream pool/pool_state.cpp "lane ? *lane : on," "on,")
+add_mutant(whose_branches_share_too_soon pool/stream_order.cpp "user == asker ||"
+  "user == asker || is_graphs(id, asker) ||")
+add_mutant(that_sleeps_without_the_wait sleep/sleep_state.cpp "    await_work(pool, lock);" "")
+add_mutant(that_wakes_without_the_contents sleep/sleep_state.cpp "saved_.restore(places, in);" "")
+add_mutant(that_hands_out_what_sleeps pool/pool_state.cpp "parts_.sleeps(held)" "false")

@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
   constexpr std::array on_cuda{
       section{"cuda", measure_cuda},
       section{"pointers_cuda", measure_pointers},
+      section{"serving_cuda", measure_serving},
       section{"scan_cuda",
               [](const real_traces&) { measure_on("cuda", "Inclusive sums", race_on_cuda); }},
       section{"poseidon_cuda", measure_poseidon_on_cuda},

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <future>
 #include <memory>
 #include <utility>
 
@@ -51,6 +52,10 @@ using executor = std::function<void(std::function<void()>)>;
 /// outlives every copy of the stream.
 [[nodiscard]] WEIR_API stream adopt_stream(executor submit,
                                            stream_options options = {.eager_fences = true});
+
+/// It is passed once the future is ready, whatever that holds.
+[[nodiscard]] WEIR_API event adopt_event(std::shared_future<void> ready);
+[[nodiscard]] WEIR_API std::shared_future<void> native(const event& point);
 
 /// The memory must outlive the work that uses it.
 [[nodiscard]] WEIR_API adopted_memory adopt_memory(void* address, std::size_t bytes);

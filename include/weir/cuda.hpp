@@ -14,10 +14,12 @@
 
 #include <weir/api.h>
 #include <weir/device.hpp>
+#include <weir/graph_memory.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
 
 struct CUctx_st;
+struct CUevent_st;
 struct CUfunc_st;
 struct CUmod_st;
 struct CUstream_st;
@@ -45,12 +47,18 @@ namespace weir::cuda {
 [[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, void* address,
                                                    std::size_t bytes);
 
+/// What the native event stands for now. It may be recorded again or destroyed at once.
+[[nodiscard]] WEIR_API event adopt_event(const device& owner, CUevent_st* handle);
+/// Records a native event of the device's context at `point`.
+WEIR_API void record(const device& owner, CUevent_st* handle, const event& point);
+
 /// Tells weir that a stream is about to be captured into a graph. Begin and end the capture inside
-/// the scope, and make one for each stream that joins it. Meanwhile weir refuses to allocate on the
-/// stream or fence it, and holds back its frees; no pool of the device waits or gives memory back.
+/// the scope. What is allocated on a captured stream belongs to the graph until that is destroyed
+/// and has run to its end. Meanwhile no pool of the device waits or gives memory back.
 class WEIR_API capture_scope {
  public:
   explicit capture_scope(const stream& captured);
+  capture_scope(const stream& captured, const graph_memory& shared);
   capture_scope(const capture_scope&) = delete;
   capture_scope& operator=(const capture_scope&) = delete;
   ~capture_scope();

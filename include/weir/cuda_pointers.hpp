@@ -24,18 +24,20 @@ class WEIR_API pointer_pool {
   /// announced too, by a `capture_scope` on any stream of the device, a warm pool calls no driver.
   explicit pointer_pool(const device& owner, const pool_options& options = {},
                         stream_options streams = {.eager_fences = true});
+  /// Draws on the same memory as `other`, for streams that come with other promises.
+  pointer_pool(const pointer_pool& other, stream_options streams);
   // There is no move, so that it is never empty.
   pointer_pool(const pointer_pool&) = default;
   pointer_pool& operator=(const pointer_pool&) = default;
   ~pointer_pool() = default;
 
   /// Null for 0 bytes. A lack of memory is a `std::bad_alloc` with the pool's message; otherwise it
-  /// throws what `pool::allocate` does.
+  /// throws what `pool::allocate` does. In a capture, the block belongs to the graph.
   [[nodiscard]] void* allocate(std::size_t bytes, CUstream_st* on,
                                std::size_t alignment = weir::pool::default_alignment) const;
   /// Frees in the order of `last_user`. Null is ignored, and an unknown address is logged.
   void free(void* address, CUstream_st* last_user) const noexcept;
-  /// As `buffer::used_on`, but a stream of another GPU is allowed: the free then waits for it.
+  /// As `buffer::used_on`, but a stream of another GPU is allowed.
   /// False if no block of this pool starts there.
   bool used_on(void* address, CUstream_st* other) const;
 
@@ -52,6 +54,8 @@ class WEIR_API pointer_pool {
   bool operator==(const pointer_pool&) const = default;
 
  private:
+  friend struct detail::access;
+
   std::shared_ptr<detail::pointer_pool_state> state_;
 };
 

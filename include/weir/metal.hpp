@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -40,6 +41,11 @@ struct native_span {
                                            stream_options options = {});
 /// A buffer in private storage serves kernels, but not `upload` or `download`.
 [[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, void* buffer);
+
+/// It is passed once the `MTLEvent` has that value. Metal fails a wait that lasts some seconds.
+[[nodiscard]] WEIR_API event adopt_event(const device& owner, void* handle, std::uint64_t value);
+/// Gives the `MTLEvent` that value at `point`.
+WEIR_API void signal(const device& owner, void* handle, std::uint64_t value, const event& point);
 
 /// Calls `commands` with a command buffer, and commits that in the stream's order. Its failure
 /// comes out of the next `synchronize`. `commands` must end its encoders, and must not call weir

@@ -16,6 +16,7 @@
 struct _cl_command_queue;
 struct _cl_context;
 struct _cl_device_id;
+struct _cl_event;
 struct _cl_kernel;
 struct _cl_mem;
 // NOLINTEND(bugprone-reserved-identifier)
@@ -37,6 +38,9 @@ struct native_span {
 /// Null for an empty buffer. Pinned memory has no handle: use `span::host_pointer`.
 [[nodiscard]] WEIR_API native_span native(span memory);
 
+/// Unlike those, this is a new event at `point`, and the caller releases it.
+[[nodiscard]] WEIR_API _cl_event* make_native(const device& owner, const event& point);
+
 // These retain what they are given, so the program may release its own reference at any time.
 
 /// The device must have OpenCL 1.2.
@@ -44,6 +48,7 @@ struct native_span {
 /// An out-of-order queue gets a barrier at each free and around each of weir's own commands.
 [[nodiscard]] WEIR_API stream adopt_stream(const device& owner, _cl_command_queue* queue,
                                            stream_options options = {});
+[[nodiscard]] WEIR_API event adopt_event(const device& owner, _cl_event* handle);
 /// Its flags still hold: one that is `CL_MEM_READ_ONLY` can only be the input of a kernel.
 [[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, _cl_mem* buffer);
 

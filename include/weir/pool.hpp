@@ -13,6 +13,7 @@
 #include <weir/buffer.hpp>
 #include <weir/device.hpp>
 #include <weir/recording.hpp>
+#include <weir/sharing.hpp>
 #include <weir/span.hpp>
 #include <weir/spill.hpp>
 #include <weir/stream.hpp>
@@ -20,8 +21,9 @@
 namespace weir {
 
 namespace detail {
+class sleep_state;
 class spill_state;
-}
+}  // namespace detail
 
 /// Keeping too much resident starves the rest of the machine, so both limits always apply.
 struct keep_limits {
@@ -43,6 +45,20 @@ struct pool_options {
   keep_limits keep{};
   /// Takes segments from the driver's own allocator (`malloc` on `cpu`), and maps no pages itself.
   bool driver_allocated = false;
+};
+
+/// A label names the blocks that were allocated in a `label_scope` of that name, at any depth.
+struct sleep_options {
+  /// Otherwise they are dropped, and a block holds anything after the wake.
+  bool keep_contents = true;
+  /// These blocks get the opposite.
+  std::vector<std::string> except_labels{};
+};
+
+struct wake_options {
+  /// If there are any, blocks with none of them may sleep on, and take no memory until a later
+  /// wake.
+  std::vector<std::string> only_labels{};
 };
 
 struct residency_stats {
@@ -67,6 +83,9 @@ struct pool_stats {
   std::size_t host_waits = 0;          ///< Times that it blocked the caller.
   /// The driver's own calls that took, mapped, unmapped or returned memory. One growth is several.
   std::size_t memory_calls = 0;
+  std::size_t graph_bytes = 0;     ///< Held and free, but kept for graphs that may still run.
+  std::size_t sleeping_bytes = 0;  ///< What a wake would take from the driver at most.
+  std::size_t shared_bytes = 0;    ///< Of shared buffers. They count only here and in the budget.
 };
 
 /// A stream-ordered allocator for one kind of memory on one device. Any thread may use it.
@@ -127,6 +146,19 @@ class WEIR_API pool {
   /// in the same way.
   void bring_back(const stream& on, std::vector<std::uint64_t>& moved);
 
+  /// A block of zeros that can be sent to another process. Throws as `allocate` does, and
+  /// `weir::invalid_argument` unless this is device memory of `cuda` or `cpu`.
+  [[nodiscard]] shared_buffer allocate_shared(std::size_t bytes, const stream& on);
+
+  /// Waits for the device, and gives all its memory back but keeps every address. Until `wake`,
+  /// allocating throws `weir::error`, freeing works, and no work may touch a block.
+  /// Throws `weir::out_of_memory` if the host has no room for the contents, and is then as it was;
+  /// `weir::invalid_argument` for a pool without pages; and `weir::error` during a capture.
+  void sleep(const sleep_options& options = {});
+  /// Takes the memory again, and returns once the contents are back. Throws `weir::out_of_memory`
+  /// if the device has no room, and is then as it was. It does nothing if nothing sleeps.
+  void wake(const wake_options& options = {});
+
   [[nodiscard]] pool_stats stats() const;
 
   /// Makes all that the pool holds resident, in the background. It changes no byte, and work may
@@ -155,6 +187,7 @@ class WEIR_API pool {
 
   std::unique_ptr<detail::pool_state, abandon> state_;
   std::unique_ptr<detail::spill_state> spill_;
+  std::unique_ptr<detail::sleep_state> sleep_;
 };
 
 /// The pool that scratchpads draw on unless they are given one. It is made on first use, without a

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include <weir/api.h>
@@ -14,8 +15,8 @@ struct recording_options {
   std::size_t last_events = 0;
 };
 
-/// Names what this thread allocates, in recordings, for as long as it lives. Labels nest as
-/// "outer/inner", and must end in the reverse order of their making.
+/// Names what this thread allocates, for recordings and `pool::sleep`, for as long as it lives.
+/// Labels nest as "outer/inner", and must end in the reverse order of their making.
 class WEIR_API label_scope {
  public:
   explicit label_scope(const std::string& label);
@@ -24,8 +25,8 @@ class WEIR_API label_scope {
   ~label_scope();
 
  private:
-  std::string whole_;
-  const std::string* outer_;
+  std::shared_ptr<const std::string> whole_;
+  const std::shared_ptr<const std::string>* outer_;
 };
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -19,7 +20,10 @@ namespace weir {
 
 namespace detail {
 class workspace_loan;
-}
+
+/// In the whole process. What a graph uses must not come from a chunk that is older than it.
+extern WEIR_API std::atomic<std::uint32_t> declared_captures;
+}  // namespace detail
 
 /// Pools to use in place of the device's default ones, each for its own kind of memory. They must
 /// outlive the requests that draw on them.
@@ -80,15 +84,9 @@ class WEIR_API scratchpad {
   /// lacks or that needs a stream.
   [[nodiscard]] span allocate(memory kind, std::size_t bytes,
                               std::size_t alignment = pool::default_alignment) {
-    // Subtracting 1 sends 0 to the other path too.
-    if (static_cast<std::size_t>(kind) < cursors_.size() &&
-        alignment - 1 < pool::default_alignment && (alignment & (alignment - 1)) == 0) {
-      cursor& at = cursors_[static_cast<std::size_t>(kind)];
-      const std::size_t offset = (at.next + alignment - 1) & ~(alignment - 1);
-      if (bytes - 1 < at.end - offset) [[likely]] {
-        at.next = offset + bytes;
-        return {at.base, at.begin, at.end - at.begin, offset, bytes};
-      }
+    if (detail::declared_captures.load(std::memory_order_relaxed) == 0) [[likely]] {
+      if (const span shared = allocate_in_chunk(kind, bytes, alignment); !shared.empty()) [[likely]]
+        return shared;
     }
     return allocate_anew(kind, bytes, alignment);
   }
@@ -152,7 +150,20 @@ class WEIR_API scratchpad {
     return stream_ ? memory::device : memory::host;
   }
 
-  span allocate_anew(memory kind, std::size_t bytes, std::size_t alignment);
+  /// Empty if the current chunk will not do.
+  span allocate_in_chunk(memory kind, std::size_t bytes, std::size_t alignment) noexcept {
+    // Subtracting 1 makes 0 too large.
+    if (static_cast<std::size_t>(kind) >= cursors_.size() ||
+        alignment - 1 >= pool::default_alignment || (alignment & (alignment - 1)) != 0)
+      return {};
+    cursor& at = cursors_[static_cast<std::size_t>(kind)];
+    const std::size_t offset = (at.next + alignment - 1) & ~(alignment - 1);
+    if (bytes - 1 >= at.end - offset) return {};
+    at.next = offset + bytes;
+    return {at.base, at.begin, at.end - at.begin, offset, bytes};
+  }
+
+  span allocate_anew(memory kind, std::size_t bytes, std::size_t alignment, bool captured = false);
   buffer take(memory kind, std::size_t least, std::size_t wanted, std::size_t alignment);
   void upload_parts(std::span<const host_array> parts, std::span<span> placed);
   chunk& chunk_at(std::size_t index) noexcept;

@@ -6,13 +6,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include <weir/api.h>
 #include <weir/device.hpp>
+#include <weir/graph_memory.hpp>
 #include <weir/span.hpp>
 #include <weir/stream.hpp>
+
+namespace weir::detail {
+class sim_graph;
+}
 
 namespace weir::sim {
 
@@ -37,6 +43,19 @@ struct kernel {
 WEIR_API void launch(const stream& on, const std::vector<span>& reads,
                      const std::vector<span>& writes, kernel launched = {});
 
+/// Commands that can run again and again. Copies refer to the same ones.
+class graph {
+  friend struct detail::access;
+
+  std::shared_ptr<detail::sim_graph> state_;
+};
+
+/// As a capture on CUDA, in a `capture_scope`: what `record` enqueues on `origin`, and on the
+/// streams that wait for it, goes into the graph and does not run.
+[[nodiscard]] WEIR_API graph capture(const stream& origin, const std::function<void()>& record,
+                                     const graph_memory& shared = {});
+WEIR_API void replay(const stream& on, const graph& captured);
+
 /// As `weir::cuda::reserve_stacks`.
 WEIR_API stack_reservation reserve_stacks(const device& owner, const std::vector<kernel>& kernels,
                                           const std::function<void()>& warm_up = nullptr);
@@ -45,8 +64,9 @@ WEIR_API stack_reservation reserve_stacks(const device& owner, const std::vector
 WEIR_API bool step(const device& owner);
 
 /// What went wrong in the commands that have run: two accesses to one byte that nothing orders,
-/// an access to memory that was given back, a span from before its buffer moved, or a call on a
-/// destroyed queue. The first 100 are kept.
+/// an access to memory that was given back or sleeps, a graph's access to what a pool has handed
+/// out again, a span from before its buffer moved, or a call on a destroyed queue. The first 100
+/// are kept.
 [[nodiscard]] WEIR_API std::vector<std::string> faults(const device& owner);
 
 /// Lets `calls_before` more driver calls pass, and fails the one after them.

@@ -52,7 +52,7 @@ class WEIR_API event {
 /// thread may use it. Destroying the last copy does not wait: the work that it holds still runs.
 ///
 /// Memory or an event of another device, and a host span that is longer than the device span, are
-/// refused with `weir::invalid_argument`.
+/// refused with `weir::invalid_argument`. But `copy` and `wait` work across CUDA's GPUs.
 class WEIR_API stream {
  public:
   // There is no move, so that a stream is never empty.
@@ -74,10 +74,14 @@ class WEIR_API stream {
     download_bytes(to.data(), to.size_bytes(), from);
   }
 
+  /// Copies all of `from` to the start of `to`. They must not overlap.
+  void copy(span to, span from) const;
+
   /// Sets every byte of `to`.
   void fill(span to, std::uint8_t value) const;
 
-  /// Marks the end of the work enqueued so far.
+  /// Marks the end of the work enqueued so far. In a capture, the event is only for `wait`, which
+  /// draws another stream into the capture or joins it again.
   event record() const;  // NOLINT(modernize-use-nodiscard): it also publishes the stream's frees
   /// Holds back this stream's later work until `point` is passed. The host does not wait.
   void wait(const event& point) const;

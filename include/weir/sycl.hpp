@@ -17,6 +17,7 @@ namespace weir::sycl {
 [[nodiscard]] WEIR_API ::sycl::device native(const device& owner);
 /// weir's own queues are in order.
 [[nodiscard]] WEIR_API ::sycl::queue native(const stream& on);
+[[nodiscard]] WEIR_API ::sycl::event native(const device& owner, const event& point);
 /// The USM address, for any kind but `memory::host`; null for an empty buffer.
 [[nodiscard]] WEIR_API void* pointer(span memory);
 
@@ -28,6 +29,7 @@ namespace weir::sycl {
 /// each of weir's own commands.
 [[nodiscard]] WEIR_API stream adopt_stream(const device& owner, const ::sycl::queue& queue,
                                            stream_options options = {});
+[[nodiscard]] WEIR_API event adopt_event(const device& owner, const ::sycl::event& point);
 /// USM of the device's context, which must outlive the work that uses it.
 [[nodiscard]] WEIR_API adopted_memory adopt_memory(const device& owner, void* address,
                                                    std::size_t bytes);

@@ -28,6 +28,9 @@ WEIR_API const char* weir_version(void);
 
 typedef struct weir_device weir_device;
 typedef struct weir_stream weir_stream;
+typedef struct weir_event weir_event;
+typedef struct weir_graph_memory weir_graph_memory;
+typedef struct weir_capture weir_capture;
 typedef struct weir_pool weir_pool;
 typedef struct weir_buffer weir_buffer;
 typedef struct weir_scratchpad weir_scratchpad;
@@ -83,6 +86,7 @@ enum { WEIR_FENCES_DEFAULT, WEIR_FENCES_EAGER, WEIR_FENCES_LAZY };
 typedef struct weir_stream_options {
   size_t struct_size;
   int64_t fences;
+  int64_t announced_captures;  ///< Anything but 0 is true, here and below.
 } weir_stream_options;
 
 WEIR_API weir_status weir_stream_create(weir_device* device, const weir_stream_options* options,
@@ -96,10 +100,37 @@ WEIR_API weir_status weir_stream_upload(weir_stream* stream, weir_span to, const
                                         size_t bytes);
 WEIR_API weir_status weir_stream_download(weir_stream* stream, void* to, weir_span from,
                                           size_t bytes);
+WEIR_API weir_status weir_stream_copy(weir_stream* stream, weir_span to, weir_span from);
 WEIR_API weir_status weir_stream_fill(weir_stream* stream, weir_span to, uint8_t value);
 /// Holds back later work on `stream` until `other` has done all that it holds now.
 WEIR_API weir_status weir_stream_wait(weir_stream* stream, weir_stream* other);
 WEIR_API weir_status weir_stream_synchronize(weir_stream* stream);
+
+// Events
+
+WEIR_API weir_status weir_stream_record(weir_stream* stream, weir_event** recorded);
+WEIR_API weir_status weir_stream_wait_event(weir_stream* stream, const weir_event* point);
+WEIR_API void weir_event_destroy(weir_event* point);
+WEIR_API weir_status weir_event_done(const weir_event* point, int* done);
+WEIR_API weir_status weir_event_synchronize(const weir_event* point);
+
+// A native event is a CUevent, a cl_event, a sycl::event*, or an MTLEvent with a `value`.
+
+WEIR_API weir_status weir_event_adopt(weir_device* device, const void* native, uint64_t value,
+                                      weir_event** adopted);
+/// Makes the caller's native event stand for `point`. On OpenCL, `native` is a cl_event* that gets
+/// a new event, which the caller releases.
+WEIR_API weir_status weir_event_to_native(weir_device* device, const weir_event* point,
+                                          void* native, uint64_t value);
+
+// CUDA graphs
+
+WEIR_API weir_status weir_graph_memory_create(weir_graph_memory** created);
+WEIR_API void weir_graph_memory_destroy(weir_graph_memory* memory);
+/// A `capture_scope`: begin and end the stream's capture between these two. `shared` may be null.
+WEIR_API weir_status weir_capture_declare(weir_stream* captured, const weir_graph_memory* shared,
+                                          weir_capture** declared);
+WEIR_API void weir_capture_destroy(weir_capture* capture);
 
 // Pools, buffers and spans
 
@@ -117,6 +148,9 @@ typedef struct weir_pool_options {
   int64_t kind;
   size_t initial_bytes;
   size_t host_limit_bytes;  ///< For spilled buffers; 0 for the default.
+  int64_t driver_allocated;
+  size_t keep_bytes;
+  int64_t keep_idle_milliseconds;  ///< 0 for the default.
 } weir_pool_options;
 
 typedef struct weir_pool_stats {
@@ -128,6 +162,9 @@ typedef struct weir_pool_stats {
   size_t spilled_bytes;
   size_t driver_allocations;  ///< Times that the pool grew.
   size_t memory_calls;  ///< The driver's own calls that took, mapped, unmapped or returned memory.
+  size_t graph_bytes;
+  size_t sleeping_bytes;
+  size_t shared_bytes;
 } weir_pool_stats;
 
 WEIR_API weir_status weir_pool_create(weir_device* device, const weir_pool_options* options,
@@ -157,6 +194,49 @@ WEIR_API weir_status weir_span_part(weir_span whole, size_t offset_bytes, size_t
 WEIR_API void* weir_span_host_pointer(weir_span memory);
 /// Give a kernel both. `offset_bytes` may be null where memory is an address, since it is then 0.
 WEIR_API weir_status weir_span_native(weir_span memory, void** native, size_t* offset_bytes);
+
+// Sharing with another process, over a connected socket of the Unix domain
+
+WEIR_API weir_status weir_pool_allocate_shared(weir_pool* pool, size_t bytes, weir_stream* on,
+                                               weir_buffer** allocated);
+WEIR_API weir_status weir_buffer_send(int socket, const weir_buffer* shared);
+WEIR_API weir_status weir_buffer_receive(int socket, weir_stream* on, weir_buffer** received);
+WEIR_API weir_status weir_event_send(int socket, const weir_event* point);
+WEIR_API weir_status weir_event_receive(int socket, weir_event** received);
+
+// Labels, sleep, residency and recording
+
+/// Names what this thread allocates, until the matching pop. Labels nest.
+WEIR_API weir_status weir_label_push(const char* label);
+WEIR_API weir_status weir_label_pop(void);
+
+typedef struct weir_sleep_options {
+  size_t struct_size;
+  int64_t drop_contents;
+  const char* const* except_labels;
+  size_t label_count;
+} weir_sleep_options;
+
+WEIR_API weir_status weir_pool_sleep(weir_pool* pool, const weir_sleep_options* options);
+/// Without labels, all of it.
+WEIR_API weir_status weir_pool_wake(weir_pool* pool, const char* const* only_labels,
+                                    size_t label_count);
+
+typedef struct weir_residency_stats {
+  size_t struct_size;
+  size_t resident_bytes;  ///< SIZE_MAX if the driver hides its pages.
+  size_t kept_bytes;
+  char refusal[256];
+} weir_residency_stats;
+
+/// `prepared` may be null.
+WEIR_API weir_status weir_pool_prepare(weir_pool* pool, weir_event** prepared);
+WEIR_API weir_status weir_pool_get_residency(const weir_pool* pool, weir_residency_stats* stats);
+
+WEIR_API weir_status weir_pool_start_recording(weir_pool* pool, const char* file,
+                                               size_t last_events);
+WEIR_API weir_status weir_pool_write_recording(weir_pool* pool);
+WEIR_API weir_status weir_pool_stop_recording(weir_pool* pool);
 
 // Scratchpads
 

@@ -6,6 +6,7 @@
 #include <weir/device.hpp>
 #include <weir/error.hpp>
 #include <weir/frame_arena.hpp>
+#include <weir/graph_memory.hpp>
 #include <weir/kernel_manager.hpp>
 #include <weir/log.hpp>
 #include <weir/pool.hpp>
@@ -13,6 +14,7 @@
 #include <weir/recording.hpp>
 #include <weir/scan.hpp>
 #include <weir/scratchpad.hpp>
+#include <weir/sharing.hpp>
 #include <weir/span.hpp>
 #include <weir/spill.hpp>
 #include <weir/stream.hpp>

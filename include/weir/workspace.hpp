@@ -22,8 +22,7 @@ class WEIR_API workspace {
   /// The pool must outlive every call that makes the workspace grow.
   workspace(const stream& on, pool& from) noexcept : stream_(on), pool_(&from) {}
 
-  /// Grows now if it is smaller, which it cannot do during a capture. Throws what `pool::allocate`
-  /// does, and is then as it was.
+  /// Grows now if it is smaller. Throws what `pool::allocate` does, and is then as it was.
   void reserve(std::size_t bytes);
   [[nodiscard]] std::size_t size() const noexcept { return block_.size(); }
 

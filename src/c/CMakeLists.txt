@@ -1,4 +1,4 @@
-target_sources(weir_pool PRIVATE boundary.cpp devices.cpp memory.cpp natives.cpp)
+target_sources(weir_pool PRIVATE boundary.cpp devices.cpp events.cpp memory.cpp natives.cpp upkeep.cpp)
 if(WEIR_SYCL)
   weir_add_sycl_sources(weir_pool sycl/natives.cpp)
 endif()

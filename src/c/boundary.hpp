@@ -10,6 +10,7 @@
 #include <weir/weir.h>
 #include <weir/device.hpp>
 #include <weir/error.hpp>
+#include <weir/pool.hpp>
 
 struct weir_device {
   weir::device device;
@@ -18,6 +19,14 @@ struct weir_device {
 struct weir_stream {
   weir::stream stream;
   std::shared_ptr<void> native{};
+};
+
+struct weir_event {
+  weir::event point;
+};
+
+struct weir_pool {
+  weir::pool pool;
 };
 
 namespace weir::detail::c {
@@ -47,6 +56,20 @@ inline const device& device_of(const weir_device* handle) {
 
 inline const stream& stream_of(const weir_stream* handle) {
   return given(handle, "the stream").stream;
+}
+
+inline const event& event_of(const weir_event* handle) {
+  return given(handle, "the event").point;
+}
+
+inline pool& pool_of(weir_pool* handle) {
+  return given(handle, "the pool").pool;
+}
+
+/// Checks that there is an array, unless it is empty.
+template <class T>
+std::span<T> array_at(T* first, std::size_t count, const char* what) {
+  return {count != 0 ? &given(first, what) : first, count};
 }
 
 /// Stores what `compute` returns, after checking that there is a place for it.

@@ -12,14 +12,10 @@ namespace c = weir::detail::c;
 namespace {
 
 weir::stream_options stream_options_from(const weir_stream_options* given, bool eager_by_default) {
-  const auto fences = c::one_of(c::read_options(given).fences, 3, "a choice of fences");
-  return {fences == WEIR_FENCES_DEFAULT ? eager_by_default : fences == WEIR_FENCES_EAGER};
-}
-
-/// Checks that there is an array, unless it is empty.
-template <class T>
-std::span<T> array_at(T* first, std::size_t count, const char* what) {
-  return {count != 0 ? &c::given(first, what) : first, count};
+  const weir_stream_options options = c::read_options(given);
+  const auto fences = c::one_of(options.fences, 3, "a choice of fences");
+  return {fences == WEIR_FENCES_DEFAULT ? eager_by_default : fences == WEIR_FENCES_EAGER,
+          options.announced_captures != 0};
 }
 
 }  // namespace
@@ -64,7 +60,8 @@ weir_status weir_device_reserve_stacks(weir_device* device, void* const* kernels
   return c::attempt([&] {
     const weir::device& owner = c::device_of(device);
     c::native_function(weir::detail::access::state(owner), &c::natives::reserve_stacks,
-                       "reserve stacks")(owner, array_at(kernels, count, "the array of kernels"));
+                       "reserve stacks")(owner,
+                                         c::array_at(kernels, count, "the array of kernels"));
   });
 }
 
@@ -106,16 +103,20 @@ weir_status weir_stream_native(weir_stream* stream, void** native) {
 
 weir_status weir_stream_upload(weir_stream* stream, weir_span to, const void* from, size_t bytes) {
   return c::attempt([&] {
-    c::stream_of(stream).upload(
-        c::from_c(to), array_at(static_cast<const std::byte*>(from), bytes, "the host's memory"));
+    c::stream_of(stream).upload(c::from_c(to), c::array_at(static_cast<const std::byte*>(from),
+                                                           bytes, "the host's memory"));
   });
 }
 
 weir_status weir_stream_download(weir_stream* stream, void* to, weir_span from, size_t bytes) {
   return c::attempt([&] {
-    c::stream_of(stream).download(array_at(static_cast<std::byte*>(to), bytes, "the host's memory"),
-                                  c::from_c(from));
+    c::stream_of(stream).download(
+        c::array_at(static_cast<std::byte*>(to), bytes, "the host's memory"), c::from_c(from));
   });
+}
+
+weir_status weir_stream_copy(weir_stream* stream, weir_span to, weir_span from) {
+  return c::attempt([&] { c::stream_of(stream).copy(c::from_c(to), c::from_c(from)); });
 }
 
 weir_status weir_stream_fill(weir_stream* stream, weir_span to, uint8_t value) {

@@ -10,12 +10,9 @@
 
 namespace c = weir::detail::c;
 
-struct weir_pool {
-  weir::pool pool;
-};
-
 struct weir_buffer {
-  std::variant<weir::buffer, weir::spillable_buffer, weir::adopted_memory> owner;
+  std::variant<weir::buffer, weir::spillable_buffer, weir::adopted_memory, weir::shared_buffer>
+      owner;
   /// C has no call that moves a buffer, so this holds for good.
   weir::span whole = std::visit([](const auto& each) -> weir::span { return each; }, owner);
 };
@@ -45,11 +42,16 @@ weir_status weir_pool_create(weir_device* device, const weir_pool_options* optio
                              weir_pool** created) {
   return c::produce(created, [&] {
     const weir_pool_options given = c::read_options(options);
+    weir::keep_limits keep{given.keep_bytes};
+    if (given.keep_idle_milliseconds != 0)
+      keep.idle_time = std::chrono::milliseconds(given.keep_idle_milliseconds);
     return new weir_pool{
         weir::pool(c::device_of(device), {.budget = limit_from(given.budget_bytes),
                                           .kind = kind_from(given.kind),
                                           .initial_bytes = given.initial_bytes,
-                                          .host_limit_bytes = limit_from(given.host_limit_bytes)})};
+                                          .host_limit_bytes = limit_from(given.host_limit_bytes),
+                                          .keep = keep,
+                                          .driver_allocated = given.driver_allocated != 0})};
   });
 }
 
@@ -78,7 +80,8 @@ weir_status weir_pool_get_stats(const weir_pool* pool, weir_pool_stats* stats) {
     const weir::pool_stats now = c::given(pool, "the pool").pool.stats();
     c::write_report(stats,
                     {0, now.live_bytes, now.peak_live_bytes, now.held_bytes, now.peak_held_bytes,
-                     now.spilled_bytes, now.driver_allocations, now.memory_calls});
+                     now.spilled_bytes, now.driver_allocations, now.memory_calls, now.graph_bytes,
+                     now.sleeping_bytes, now.shared_bytes});
   });
 }
 
@@ -105,11 +108,33 @@ weir_status weir_buffer_used_on(weir_buffer* buffer, weir_stream* other) {
   return c::attempt([&] {
     auto& owner = c::given(buffer, "the buffer").owner;
     const weir::stream& user = c::stream_of(other);
-    if (auto* const plain = std::get_if<weir::buffer>(&owner)) plain->used_on(user);
-    if (auto* const spillable = std::get_if<weir::spillable_buffer>(&owner)) {
-      spillable->used_on(user);
-    }
+    const auto tell = [&](auto& each) {
+      if constexpr (requires { each.used_on(user); }) each.used_on(user);
+    };
+    std::visit(tell, owner);
   });
+}
+
+weir_status weir_pool_allocate_shared(weir_pool* pool, size_t bytes, weir_stream* on,
+                                      weir_buffer** allocated) {
+  return c::produce(allocated, [&] {
+    return new weir_buffer{c::pool_of(pool).allocate_shared(bytes, c::stream_of(on))};
+  });
+}
+
+weir_status weir_buffer_send(int socket, const weir_buffer* shared) {
+  return c::attempt([&] {
+    const auto* const block =
+        std::get_if<weir::shared_buffer>(&c::given(shared, "the buffer").owner);
+    if (block == nullptr)
+      throw weir::invalid_argument("only a buffer from weir_pool_allocate_shared can be sent");
+    weir::send(socket, *block);
+  });
+}
+
+weir_status weir_buffer_receive(int socket, weir_stream* on, weir_buffer** received) {
+  return c::produce(
+      received, [&] { return new weir_buffer{weir::receive_buffer(socket, c::stream_of(on))}; });
 }
 
 weir_span weir_buffer_span(const weir_buffer* buffer) {

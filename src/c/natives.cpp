@@ -7,6 +7,8 @@
 #include <weir/metal.hpp>
 #include <weir/opencl.hpp>
 
+#include "c/boundary.hpp"
+
 namespace weir::detail::c {
 namespace {
 
@@ -46,6 +48,14 @@ const natives cuda_natives{
         [](const device& owner, std::span<void* const> kernels) {
           cuda::reserve_stacks(owner, kernels_as<CUfunc_st>(kernels));
         },
+    .adopt_event =
+        [](const device& owner, void* handle, std::uint64_t /*value*/) {
+          return cuda::adopt_event(owner, static_cast<CUevent_st*>(handle));
+        },
+    .native_event =
+        [](const device& owner, const event& point, void* handle, std::uint64_t /*value*/) {
+          cuda::record(owner, static_cast<CUevent_st*>(handle), point);
+        },
     .adopts_eagerly = true};
 
 const natives metal_natives{
@@ -58,7 +68,10 @@ const natives metal_natives{
         [](span memory) {
           const auto [buffer, offset] = metal::native(memory);
           return native_place(buffer, offset);
-        }};
+        },
+    .adopt_event = metal::adopt_event,
+    .native_event = [](const device& owner, const event& point, void* handle,
+                       std::uint64_t value) { metal::signal(owner, handle, value, point); }};
 
 const natives opencl_natives{
     .adopt_device =
@@ -83,6 +96,15 @@ const natives opencl_natives{
     .reserve_stacks =
         [](const device& owner, std::span<void* const> kernels) {
           opencl::reserve_stacks(owner, kernels_as<_cl_kernel>(kernels));
+        },
+    .adopt_event =
+        [](const device& owner, void* handle, std::uint64_t /*value*/) {
+          return opencl::adopt_event(owner, static_cast<_cl_event*>(handle));
+        },
+    .native_event =
+        [](const device& owner, const event& point, void* handle, std::uint64_t /*value*/) {
+          _cl_event*& place = given(static_cast<_cl_event**>(handle), "the place for the event");
+          place = opencl::make_native(owner, point);
         }};
 
 }  // namespace

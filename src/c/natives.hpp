@@ -23,6 +23,9 @@ struct natives {
   std::shared_ptr<void> (*native_stream)(const stream& on) = nullptr;
   std::pair<void*, std::size_t> (*native_memory)(span memory) = nullptr;
   void (*reserve_stacks)(const device& owner, std::span<void* const> kernels) = nullptr;
+  event (*adopt_event)(const device& owner, void* handle, std::uint64_t value) = nullptr;
+  void (*native_event)(const device& owner, const event& point, void* handle,
+                       std::uint64_t value) = nullptr;
   bool adopts_eagerly = false;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <map>
@@ -37,6 +38,15 @@ class address_ranges {
       bytes_ -= each->second.end - each->first;
       each = all_.erase(each);
     }
+  }
+
+  /// Calls `visit(begin, end, tag)` for what lies of each stretch between the two.
+  template <class Visit>
+  void for_each_within(std::uint64_t begin, std::uint64_t end, Visit visit) const {
+    auto each = all_.upper_bound(begin);
+    if (each != all_.begin() && std::prev(each)->second.end > begin) --each;
+    for (; each != all_.end() && each->first < end && begin < end; ++each)
+      visit(std::max(each->first, begin), std::min(each->second.end, end), each->second.tag);
   }
 
  private:

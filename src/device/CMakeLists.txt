@@ -1,6 +1,8 @@
 target_sources(weir_pool PRIVATE
   backend.cpp
   backend_kind.cpp
+  capture_book.cpp
+  graphs.cpp
   handles.cpp
   host_region.cpp
   ledger.cpp

@@ -19,6 +19,11 @@ struct access {
     return *handle.state_;
   }
 
+  template <class Handle>
+  static const auto& shared_state(const Handle& handle) {
+    return handle.state_;
+  }
+
   template <class Handle, class State>
   static void replace_state(Handle& handle, State state) {
     handle.state_ = std::move(state);
@@ -77,6 +82,14 @@ struct access {
     return {std::move(source), point};
   }
 
+  static const timeline* source_of(const event& point) { return point.source_.get(); }
+
+  /// Whether it is known to be passed, without a question to any driver.
+  static bool is_known_done(const event& point) {
+    const auto* const source = dynamic_cast<const stream_state*>(point.source_.get());
+    return !point.source_ || (source != nullptr && source->completed() >= point.epoch_);
+  }
+
   static span span_at(const location& place) {
     return {place.base, place.block_offset, place.block_size, place.offset, place.size};
   }
@@ -97,6 +110,16 @@ inline backend_kind backend_of(const device& owner) {
 inline void check_device(const char* what, const device_state& actual,
                          const device_state& expected) {
   if (&actual != &expected) refuse_device(what, actual, expected);
+}
+
+/// A new stream that has nothing to do but wait for `point`. A native event made on it is at that.
+inline stream stream_behind(const device& owner, const event& point) {
+  if (const auto* const source = access::source_of(point);
+      source != nullptr && source->is_captured_point())
+    throw invalid_argument("an event from a capture has no native form");
+  const stream made = owner.make_stream();
+  made.wait(point);
+  return made;
 }
 
 /// The first `bytes` of `memory`, checked for use on `on`.

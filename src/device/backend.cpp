@@ -35,6 +35,14 @@ void region::decommit(extent /*pages*/) {
   throw error("this memory of " + device().info().name + " has no pages");
 }
 
+bool region::borrow(std::span<const range_part> /*parts*/) {
+  throw error("this memory of " + device().info().name + " has no pages");
+}
+
+std::pair<std::vector<shared_page>, std::size_t> region::export_pages(extent /*bytes*/) {
+  throw error("this memory of " + device().info().name + " cannot be sent to another process");
+}
+
 std::shared_ptr<void> region::poison_later(std::size_t /*offset*/, std::size_t /*bytes*/) {
   return nullptr;
 }
@@ -58,6 +66,24 @@ std::unique_ptr<region> device_state::reserve(std::size_t /*bytes*/, std::size_t
 
 std::unique_ptr<region> device_state::stitch(std::span<const range_part> /*parts*/) {
   throw error(info_.name + " cannot map a page twice");
+}
+
+void device_state::refuse_sharing() const {
+  throw invalid_argument(info_.name + " cannot share memory with another process; cpu can, and " +
+                         "a CUDA GPU that has virtual memory");
+}
+
+std::size_t device_state::shared_page_bytes() {
+  refuse_sharing();
+}
+
+std::unique_ptr<region> device_state::allocate_shared(std::size_t /*bytes*/) {
+  refuse_sharing();
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): other back ends keep them
+std::unique_ptr<region> device_state::import_pages(std::vector<shared_page> /*pages*/) {
+  refuse_sharing();
 }
 
 std::shared_ptr<default_pools> device_state::share_default_pools() {

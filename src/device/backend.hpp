@@ -16,9 +16,11 @@
 
 #include "core/locks.hpp"
 #include "device/backend_kind.hpp"
+#include "device/capture_book.hpp"
 #include "device/kinds.hpp"
 #include "device/ledger.hpp"
 #include "device/stacks.hpp"
+#include "os/descriptor.hpp"
 #include "os/pager.hpp"
 
 namespace weir {
@@ -28,7 +30,21 @@ class pool;
 namespace weir::detail {
 
 class device_state;
+class graph_state;
+class region;
 class stream_state;
+
+/// Whole pages of a range.
+struct range_part {
+  region* range;
+  extent pages;
+};
+
+/// A page as another process can get it.
+struct shared_page {
+  descriptor file;
+  std::size_t bytes;
+};
 
 /// What lives while the program holds a device or one of its streams. Pools keep a device open, so
 /// the device itself cannot own one.
@@ -67,10 +83,18 @@ class region {
   /// power of two. The last page has what is left. False if the driver has no memory.
   virtual bool commit(extent part, std::size_t page_bytes);
   /// For ranges: takes whole pages away again. No stitched region may still have one of them.
+  /// A stitched region gives up all its pages at once.
   virtual void decommit(extent pages);
   /// For `page_kind::movable`: as a `decommit` there and a `commit` here, but the pages need not be
   /// faulted in again. If it fails, the other range keeps them.
   virtual bool move_here(std::size_t offset, region& from, extent pages);
+
+  /// For a stitched region that has given up its pages: maps these. False if there is no memory.
+  virtual bool borrow(std::span<const range_part> parts);
+  /// The pages under the bytes, and how far into the first of them the bytes begin.
+  virtual std::pair<std::vector<shared_page>, std::size_t> export_pages(extent bytes);
+  /// Where the kind `watches_blocks`, while `allocations_need_attention`. `owner` may be null.
+  virtual void note_handed_out(extent /*bytes*/, const graph_state* /*owner*/) {}
 
   /// Null if the driver hides the pages.
   [[nodiscard]] virtual pager* paging() const { return nullptr; }
@@ -98,12 +122,6 @@ class region {
   std::uint64_t id_;
 };
 
-/// Whole pages of a range.
-struct range_part {
-  region* range;
-  extent pages;
-};
-
 /// How free pages can come to serve a block that does not fit between their neighbours.
 enum class page_kind {
   /// They are all of the smallest size, and can be moved once nothing uses them.
@@ -127,6 +145,7 @@ struct memory_traits {
   bool poisoned = false;      ///< Whether a sanitizer wants to know what is free.
   /// Whether the driver may wait for all the device's work when it takes such memory back.
   bool release_waits_for_device = false;
+  bool watches_blocks = false;
 };
 
 struct segment_request {
@@ -160,7 +179,12 @@ class device_state : public std::enable_shared_from_this<device_state> {
   /// Brings the ledger up to date with what others have taken, if the driver tells.
   virtual void reconcile() {}
   /// While one of its streams is captured, nobody may wait for the device or give memory back.
-  [[nodiscard]] bool capturing() const { return captures_ != 0; }
+  [[nodiscard]] bool capturing() const { return captures_.any_declared(); }
+  [[nodiscard]] capture_book& captures() { return captures_; }
+  /// Also for the work of streams that weir does not know. False if the back end cannot.
+  virtual bool wait_for_all_work() { return false; }
+  /// Whether its streams can copy to and from the other's memory, and wait for its events.
+  [[nodiscard]] virtual bool reaches(const device_state& other) const { return &other == this; }
 
   /// Throws `weir::invalid_argument` for a kind that the device lacks.
   virtual memory_traits traits(memory kind) = 0;
@@ -170,6 +194,13 @@ class device_state : public std::enable_shared_from_this<device_state> {
   virtual std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes);
   /// For `page_kind::handles`: those pages once more, one after another at new addresses.
   virtual std::unique_ptr<region> stitch(std::span<const range_part> parts);
+
+  // For back ends that share memory between processes. Others throw `weir::invalid_argument`.
+
+  [[nodiscard]] virtual std::size_t shared_page_bytes();
+  /// Zeros, in one page that can be exported. `bytes` is a multiple of the above.
+  virtual std::unique_ptr<region> allocate_shared(std::size_t bytes);
+  virtual std::unique_ptr<region> import_pages(std::vector<shared_page> pages);
 
   // For back ends whose pagers are not divisible, since the driver does the keeping.
 
@@ -191,13 +222,13 @@ class device_state : public std::enable_shared_from_this<device_state> {
   [[noreturn]] void refuse_kind(memory kind) const;
 
  private:
-  friend class stream_state;
+  [[noreturn]] void refuse_sharing() const;
 
   backend_kind backend_;
   device_info info_;
   std::shared_ptr<ledger> account_;
   kernel_stacks stacks_;
-  std::atomic<int> captures_{0};
+  capture_book captures_;
   brief_lock pools_mutex_;
   std::weak_ptr<default_pools> pools_;
   default_pools* current_pools_ = nullptr;

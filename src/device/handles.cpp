@@ -4,6 +4,8 @@
 
 #include "core/sizes.hpp"
 #include "device/access.hpp"
+#include "device/graphs.hpp"
+#include "device/operands.hpp"
 
 namespace weir {
 namespace detail {
@@ -71,20 +73,31 @@ void stream::download_bytes(void* to, std::size_t bytes, span from) const {
   if (bytes != 0) state_->download(to, place);
 }
 
+void stream::copy(span to, span from) const {
+  const detail::device_state& own = state_->device();
+  detail::use_driver(own.backend());
+  const detail::location target = detail::access::locate(to.subspan(0, from.size()));
+  const detail::location source = detail::access::locate(from);
+  for (const detail::region* each : {target.base, source.base}) {
+    if (each != nullptr && !own.reaches(each->device()))
+      detail::refuse_device("the memory", each->device(), own);
+  }
+  detail::check_apart({"the target", target}, {"the source", source});
+  if (!from.empty()) state_->copy(target, source);
+}
+
 void stream::fill(span to, std::uint8_t value) const {
   const detail::location place = detail::locate_on(*state_, to, to.size());
   if (!to.empty()) state_->fill(place, value);
 }
 
 event stream::record() const {
+  if (const auto lane = state_->lane()) return detail::record_in_capture(*state_, lane);
   return detail::access::event_at(state_->shared_from_this(), state_->seal());
 }
 
 void stream::wait(const event& point) const {
-  detail::stream_state* const other = point.source_ ? point.source_->as_stream() : nullptr;
-  if (other == nullptr) return;
-  detail::check_device("the event", other->device(), state_->device());
-  state_->wait_for(*other, point.epoch_);
+  if (point.source_) point.source_->hold_back(*state_, point.epoch_);
 }
 
 void stream::synchronize() const {

@@ -43,4 +43,12 @@ std::size_t page_table::count(extent pages) const {
   return large + other_bytes / smallest_;
 }
 
+std::pair<extent, std::size_t> page_table::first_stretch(extent pages) const {
+  const auto next = by_end_.upper_bound(pages.begin);
+  if (next == by_end_.end()) return {pages, smallest_};
+  if (next->second.begin > pages.begin)
+    return {overlap_of(pages, {0, next->second.begin}), smallest_};
+  return {overlap_of(pages, {0, next->first}), next->second.page_bytes};
+}
+
 }  // namespace weir::detail

@@ -31,6 +31,8 @@ class page_table {
     return {page_at(bytes.begin).begin, page_at(bytes.end - 1).end};
   }
   [[nodiscard]] std::size_t count(extent pages) const;
+  /// The first of these pages that one `region::commit` can make again, and their size.
+  [[nodiscard]] std::pair<extent, std::size_t> first_stretch(extent pages) const;
 
  private:
   struct stretch {

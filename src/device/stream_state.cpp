@@ -2,6 +2,8 @@
 
 #include <weir/error.hpp>
 
+#include "device/access.hpp"
+
 namespace weir::detail {
 namespace {
 
@@ -84,6 +86,17 @@ bool stream_state::wait_for(stream_state& other, epoch sealed) {
   return true;
 }
 
+void stream_state::hold_back(stream_state& waiter, epoch sealed) {
+  if (!waiter.device().reaches(device())) refuse_device("the event", device(), waiter.device());
+  waiter.wait_for(*this, sealed);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): other back ends keep it
+void stream_state::hold_for_host(std::function<void()> /*blocks*/) {
+  throw invalid_argument("a stream of " + device_->info().name +
+                         " cannot wait for another process; synchronize with the event instead");
+}
+
 void stream_state::close() noexcept {
   {
     const std::lock_guard lock(order_);
@@ -101,17 +114,17 @@ void stream_state::close() noexcept {
   if (!device_->is_gone()) on_close();
 }
 
-void stream_state::begin_capture() {
+void stream_state::begin_capture(std::shared_ptr<graph_owner> memory) {
   const std::lock_guard lock(order_);
   if (!capture_declared()) seal_locked();
+  device_->captures().declare(this, std::move(memory));
   ++guards_;
-  ++device_->captures_;
 }
 
 void stream_state::end_capture() noexcept {
   const std::lock_guard lock(order_);
   --guards_;
-  --device_->captures_;
+  device_->captures().end(this);
   try {
     // Nobody else would fence the frees that an eager stream made in the meantime.
     if (traits_.eager && !capture_declared() && !device_->is_gone()) seal_locked();
@@ -120,8 +133,25 @@ void stream_state::end_capture() noexcept {
   }
 }
 
-void stream_state::admit_allocation() {
-  if (capture_declared()) refuse_in_capture("allocate on");
+std::shared_ptr<graph_lane> stream_state::lane() {
+  const std::optional<std::uint64_t> capture = capture_id();
+  return capture ? device_->captures().lane_for(*this, *capture) : nullptr;
+}
+
+std::shared_ptr<graph_lane> stream_state::admit_allocation() {
+  if (std::shared_ptr<graph_lane> captured = lane()) return captured;
+  if (capture_declared()) {
+    throw error("cannot allocate on a stream of " + device_->info().name +
+                " that is declared as being captured, before that capture begins or after it ends");
+  }
+  if (has_joined_a_capture()) guards_ &= ~joined;
+  return nullptr;
+}
+
+void stream_state::join_capture(void* mark) {
+  if (!is_captured()) seal();  // or its frees would be stuck until the capture ends
+  guards_ |= joined;
+  wait_in_capture(mark);
 }
 
 void stream_state::refuse_in_capture(const char* what) const {

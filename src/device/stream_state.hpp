@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "core/locks.hpp"
@@ -51,7 +53,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] bool eager() const { return traits_.eager; }
   [[nodiscard]] bool serves_one_pool() const { return traits_.serves_one_pool; }
-  [[nodiscard]] bool closed() const { return closed_; }
+  [[nodiscard]] virtual bool closed() const { return closed_; }
 
   /// Whether it may be fenced on behalf of earlier frees. An eager stream that is gone would
   /// otherwise keep for ever the blocks whose own fence failed.
@@ -82,7 +84,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   void wait_on_host(epoch sealed) final;
   /// As `wait_on_host`, but it gives up at the deadline.
   virtual void wait_on_host_until(epoch sealed, std::chrono::steady_clock::time_point deadline);
-  stream_state* as_stream() final { return this; }
+  void hold_back(stream_state& waiter, epoch sealed) final;
   /// Holds back later work until `other` has passed a sealed epoch. False if it already does.
   bool wait_for(stream_state& other, epoch sealed);
   /// If later work is known to be held back that far already: the epoch that has the wait in it.
@@ -93,13 +95,27 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   /// The last `weir::stream` is gone.
   void close() noexcept;
 
-  /// Seals the stream. Until `end_capture`, sealing, waiting and allocating on it are refused.
-  void begin_capture();
+  /// Seals the stream, which refuses fences until `end_capture`. `memory` may be null.
+  void begin_capture(std::shared_ptr<graph_owner> memory);
   void end_capture() noexcept;
   /// Whether it is being captured, also where that was not declared.
-  [[nodiscard]] virtual bool is_captured() const { return capture_declared(); }
-  /// Throws `weir::error` if a guarded stream cannot be allocated on now.
-  virtual void admit_allocation();
+  [[nodiscard]] virtual bool is_captured() const { return capture_declared() || capture_id(); }
+  /// What stands for it in pools while the driver is capturing it, or else null.
+  std::shared_ptr<graph_lane> lane();
+  [[nodiscard]] virtual graph_lane* as_lane() { return nullptr; }
+  /// Gives the `lane`. Throws `weir::error` if the stream cannot be allocated on now.
+  virtual std::shared_ptr<graph_lane> admit_allocation();
+  /// Makes it wait for a mark, which draws it into that capture.
+  void join_capture(void* mark);
+  [[noreturn]] void refuse_in_capture(const char* what) const;
+
+  // For back ends with graphs.
+
+  /// The driver's number for the capture that the stream is in.
+  [[nodiscard]] virtual std::optional<std::uint64_t> capture_id() const { return std::nullopt; }
+  /// The graph in the making keeps `token` until it is destroyed and its launches are done.
+  virtual void give_to_graph(std::shared_ptr<void> /*token*/, const graph_state& /*memory*/) {}
+  virtual std::shared_ptr<void> mark_in_capture() { return nullptr; }
 
   // The back end's part. Sizes are checked and not 0.
 
@@ -109,6 +125,10 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   /// Copies between device and spill memory. The source is given up once this returns, so a back
   /// end whose copies can fail later, while the device lives on, waits for the result.
   virtual void relocate(const location& to, const location& from) = 0;
+  /// The two do not overlap, and lie on devices that this one `reaches`.
+  virtual void copy(const location& to, const location& from) { relocate(to, from); }
+  /// Holds back later work until `blocks`, which does not throw, has returned on another thread.
+  virtual void hold_for_host(std::function<void()> blocks);
   /// Keeps `object` until the work so far is done, without touching the native queue.
   /// False if the back end cannot.
   virtual bool retain_until_done(const std::shared_ptr<void>& /*object*/) { return false; }
@@ -127,22 +147,30 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   virtual void block_host(epoch sealed) = 0;
   virtual void block_stream(stream_state& other, epoch sealed) = 0;
   virtual void on_close() noexcept {}
+  virtual void wait_in_capture(void* /*mark*/) {}
 
-  [[noreturn]] void refuse_in_capture(const char* what) const;
+  [[nodiscard]] bool capture_declared() const {
+    return (guards_ & ~joined) > (traits_.guarded ? 1U : 0U);
+  }
+  /// Whether weir has drawn it into a capture, and has not seen it leave.
+  [[nodiscard]] bool has_joined_a_capture() const { return (guards_ & joined) != 0; }
 
   /// For back ends that see all the work: set before enqueuing returns, cleared when all is done.
   const std::atomic<bool>* busy_ = nullptr;
 
  private:
+  friend class capture_book;
+
+  static constexpr std::uint32_t joined = 1U << 31;
+
   [[nodiscard]] known_waits::stream_name name() const { return {slot_, id_}; }
-  [[nodiscard]] bool capture_declared() const { return guards_ > (traits_.guarded ? 1U : 0U); }
   epoch seal_locked();
   void note_completed(epoch passed);
 
   std::shared_ptr<device_state> device_;
   stream_traits traits_;
   std::uint32_t slot_;
-  std::atomic<std::uint32_t> guards_;  // the trait, and each declared capture
+  std::atomic<std::uint32_t> guards_;  // the trait, each declared capture, and `joined`
   std::uint64_t id_;
   std::atomic<epoch> open_{1};
   std::atomic<epoch> sealed_{0};
@@ -150,6 +178,9 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   std::atomic<bool> closed_{false};
   long_lock order_;  // keeps fences and waits in the order of their epochs
   known_waits waits_;
+  // Of its last capture, under the lock of the device's `capture_book`.
+  std::shared_ptr<graph_lane> lane_;
+  std::uint64_t lane_capture_ = 0;
 };
 
 }  // namespace weir::detail

@@ -17,8 +17,9 @@ class timeline {
   /// Never blocks.
   virtual bool has_passed(epoch point) = 0;
   virtual void wait_on_host(epoch point) = 0;
-  /// Null for work in the background, which no command depends on.
-  virtual stream_state* as_stream() { return nullptr; }
+  [[nodiscard]] virtual bool is_captured_point() const { return false; }
+  /// Makes a stream wait. No command depends on work in the background, so that does nothing.
+  virtual void hold_back(stream_state& /*waiter*/, epoch /*point*/) {}
 };
 
 }  // namespace weir::detail

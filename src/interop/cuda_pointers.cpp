@@ -1,101 +1,8 @@
 #include <weir/cuda_pointers.hpp>
 
-#include <algorithm>
-#include <atomic>
-#include <unordered_map>
-#include <vector>
+#include "interop/pointer_pool_state.hpp"
 
-#include "backends/cuda/device.hpp"
-#include "device/access.hpp"
-#include "interop/bare_addresses.hpp"
-#include "interop/cuda_streams.hpp"
-#include "memory/pool/pool_state.hpp"
-
-namespace weir {
-namespace detail {
-
-class pointer_pool_state {
- public:
-  pointer_pool_state(const device& owner, const pool_options& options, stream_options adopted)
-      : streams(owner, adopted),
-        own(owner.make_stream()),
-        blocks(owner, options),
-        device_(cuda_device_of(owner)) {}
-  pointer_pool_state(const pointer_pool_state&) = delete;
-  pointer_pool_state& operator=(const pointer_pool_state&) = delete;
-
-  /// The streams of blocks that are left may be gone by now.
-  ~pointer_pool_state() {
-    try {
-      unwaited_ = state().addresses();
-      if (!unwaited_.empty()) free_unwaited();
-    } catch (const std::exception&) {
-      // The blocks keep the pool's memory until the process ends.
-    }
-  }
-
-  [[nodiscard]] pool_state& state() const { return access::state(blocks); }
-
-  void* allocate(std::size_t bytes, stream_state& on, std::size_t alignment) const try {
-    return cu::as_pointer(state().allocate_address(bytes, on, alignment));
-  } catch (const out_of_memory& failure) {
-    throw bad_allocation(failure);
-  }
-
-  void free(void* address, stream_state& last_user) {
-    if (has_foreign_users_) [[unlikely]]
-      wait_for_foreign_users(address);
-    if (!state().free_address(cu::as_address(address), last_user)) warn_of_unknown_address();
-  }
-
-  void add_foreign_user(void* address, const stream& user) {
-    const std::lock_guard lock(foreign_mutex_);
-    foreign_users_[address].push_back(user);
-    has_foreign_users_ = true;
-  }
-
-  /// During a capture, it leaves the block to a later call.
-  void free_when_idle(void* address) {
-    const std::lock_guard lock(unwaited_mutex_);
-    const std::uintptr_t number = cu::as_address(address);
-    if (state().at_address(number).pool == nullptr || std::ranges::count(unwaited_, number) != 0) {
-      warn_of_unknown_address();
-    } else {
-      unwaited_.push_back(number);
-    }
-    free_unwaited();
-  }
-
-  adopted_cuda_streams streams;
-  stream own;  ///< For blocks that have no stream. It gets no work but waits.
-  pool blocks;
-
- private:
-  [[gnu::noinline]] void wait_for_foreign_users(void* address) {
-    std::unique_lock lock(foreign_mutex_);
-    const auto users = foreign_users_.extract(address);
-    lock.unlock();
-    if (!users) return;
-    for (const stream& each : users.mapped()) each.synchronize();
-  }
-
-  void free_unwaited() {
-    if (!device_.wait_until_idle()) return;
-    for (const std::uintptr_t each : std::exchange(unwaited_, {}))
-      free(cu::as_pointer(each), access::state(own));
-  }
-
-  const cuda_device& device_;
-  long_lock unwaited_mutex_;
-  std::vector<std::uintptr_t> unwaited_;
-  std::atomic<bool> has_foreign_users_{false};
-  long_lock foreign_mutex_;
-  std::unordered_map<void*, std::vector<stream>> foreign_users_;
-};
-
-}  // namespace detail
-
-namespace cuda {
+namespace weir::cuda {
 namespace {
 
 using detail::access;
@@ -120,13 +27,16 @@ pointer_pool::pointer_pool(const device& owner, const pool_options& options,
   state_ = std::make_shared<detail::pointer_pool_state>(owner, options, streams);
 }
 
+pointer_pool::pointer_pool(const pointer_pool& other, stream_options streams)
+    : state_(std::make_shared<detail::pointer_pool_state>(other.state_, streams)) {}
+
 void* pointer_pool::allocate(std::size_t bytes, CUstream_st* on, std::size_t alignment) const {
   detail::adopted_cuda_streams& streams = state_->streams;
   if (detail::cuda_stream* const known = streams.lasting(on);
       known != nullptr && streams.is_never_captured(on)) [[likely]]
     return state_->allocate(bytes, *known, alignment);
-  const stream adopted = bytes != 0 ? streams.to_allocate_on(on) : state_->own;
-  return state_->allocate(bytes, access::state(adopted), alignment);
+  const auto adopted = bytes != 0 ? streams.to_allocate_on(on) : access::shared_state(state_->own);
+  return state_->allocate(bytes, *adopted, alignment);
 }
 
 void pointer_pool::free(void* address, CUstream_st* last_user) const noexcept {
@@ -161,8 +71,7 @@ void pointer_pool::free_sync(void* address) const noexcept {
 }
 
 weir::pool& pointer_pool::pool() const noexcept {
-  return state_->blocks;
+  return *state_->blocks;
 }
 
-}  // namespace cuda
-}  // namespace weir
+}  // namespace weir::cuda

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "device/access.hpp"
+#include "device/graphs.hpp"
 
 namespace weir::detail {
 namespace {
@@ -16,14 +17,14 @@ cuda_stream& state_of(const stream& adopted) {
 
 }  // namespace
 
-stream adopted_cuda_streams::to_allocate_on(CUstream_st* handle) {
+std::shared_ptr<stream_state> adopted_cuda_streams::to_allocate_on(CUstream_st* handle) {
   const stream known = at(handle);
-  if (!is_never_captured(handle) && state_of(known).driver_is_capturing())
-    state_of(known).refuse_allocation_in_capture();
+  if (const auto lane = is_never_captured(handle) ? nullptr : state_of(known).lane())
+    return {std::make_shared<stream>(known), lane.get()};
   const stream current = verified(known, handle);
   cuda_stream& state = state_of(current);
   if (state.eager() && !state.owes_no_fence() && !state.is_captured()) state.make_owed_fence();
-  return current;
+  return access::shared_state(current);
 }
 
 stream adopted_cuda_streams::to_use_on(CUstream_st* handle) {

@@ -38,8 +38,8 @@ class adopted_cuda_streams {
            named(handle) == cu::legacy_stream();
   }
 
-  /// Throws `weir::error` during a capture.
-  stream to_allocate_on(CUstream_st* handle);
+  /// In a capture, that is its lane, which keeps the stream.
+  std::shared_ptr<stream_state> to_allocate_on(CUstream_st* handle);
   stream to_use_on(CUstream_st* handle);
   stream to_free_on(CUstream_st* handle);
   /// Nothing if the stream belongs to this device; else a stream of its own device.

@@ -1,4 +1,6 @@
 add_subdirectory(pool)
 add_subdirectory(spill)
+add_subdirectory(sleep)
+add_subdirectory(share)
 add_subdirectory(scratch)
 target_sources(weir_pool PRIVATE pool.cpp)

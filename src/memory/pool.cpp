@@ -1,13 +1,16 @@
 // The public pool's calls that are not on its fast path.
 
 #include "device/access.hpp"
+#include "memory/share/shared_block.hpp"
+#include "memory/sleep/sleep_state.hpp"
 #include "memory/spill/spill_state.hpp"
 
 namespace weir {
 
 pool::pool(const device& owner, const pool_options& options)
     : state_(detail::pool_state::make(detail::access::state(owner), options)),
-      spill_(std::make_unique<detail::spill_state>(*state_, options)) {}
+      spill_(std::make_unique<detail::spill_state>(*state_, options)),
+      sleep_(std::make_unique<detail::sleep_state>(*state_)) {}
 
 pool::pool(pool&& other) noexcept = default;
 pool& pool::operator=(pool&& other) noexcept = default;
@@ -37,6 +40,23 @@ buffer pool::allocate_making_room(std::size_t bytes, const stream& on,
 
 void pool::bring_back(const stream& on, std::vector<std::uint64_t>& moved) {
   spill_->bring_back(on, moved);
+}
+
+shared_buffer pool::allocate_shared(std::size_t bytes, const stream& on) {
+  return detail::allocate_shared(*state_, bytes, on);
+}
+
+void pool::sleep(const sleep_options& options) {
+  sleep_->sleep(options, [&]() -> detail::pool_state& { return spill_->host(); });
+}
+
+void pool::wake(const wake_options& options) {
+  sleep_->wake(options);
+  try {
+    if (detail::pool_state* host = spill_->host_if_used()) host->trim();
+  } catch (const error&) {
+    // The pool is awake all the same, and a later trim tries again.
+  }
 }
 
 pool_stats pool::stats() const {

@@ -1,4 +1,5 @@
 target_sources(weir_pool PRIVATE
+  descriptor.cpp
   helper_threads.cpp
   host_memory.cpp
   host_pages.cpp

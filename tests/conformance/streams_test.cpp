@@ -53,6 +53,46 @@ TEST_P(conformance, a_copy_that_does_not_fit_is_refused_with_both_sizes) {
   EXPECT_THROW((void)span(data).subspan(1, SIZE_MAX), invalid_argument);
 }
 
+TEST_P(conformance, a_copy_between_spans_is_in_stream_order) {
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer from = memory.allocate(1001, work);
+  const buffer to = memory.allocate(3000, work);
+  work.fill(from, 1);
+  work.fill(to, 2);
+  work.copy(span(to).subspan(3, 2000), from);
+  work.fill(from, 3);
+  work.copy(span(to).subspan(1004, 5), span(to).subspan(3, 5));
+  work.copy(to, {});
+  EXPECT_TRUE(holds_only(work, span(to).subspan(0, 3), 2));
+  EXPECT_TRUE(holds_only(work, span(to).subspan(3, 1006), 1));
+  EXPECT_TRUE(holds_only(work, span(to).subspan(1009, 1991), 2));
+  EXPECT_THROW(work.copy(from, to), invalid_argument);
+  EXPECT_THAT([&] { work.copy(to, span(to).subspan(1, 2)); },
+              ThrowsMessage<invalid_argument>(HasSubstr("overlap")));
+  EXPECT_THROW(sim::make_device().make_stream().copy(to, from), invalid_argument);
+}
+
+TEST_P(conformance, an_event_crosses_to_a_native_one_and_back) {
+  const std::string_view name = GetParam().substr(0, GetParam().find(':'));
+  if (name.starts_with("sim")) GTEST_SKIP() << "sim has no events but weir's";
+  const stream first = gpu().make_stream();
+  const stream second = gpu().make_stream();
+  const buffer data = pool(gpu()).allocate(100, first);
+  gate held(gpu(), first);
+  first.fill(data, 1);
+  const event crossed = through_a_native_event(gpu(), first.record());
+  second.wait(crossed);
+  second.fill(data, 2);
+  let_run(second);
+  EXPECT_FALSE(crossed.done());
+  held.open();
+  second.synchronize();
+  EXPECT_TRUE(crossed.done());
+  EXPECT_TRUE(holds_only(first, data, 2));
+  through_a_native_event(gpu(), {}).synchronize();
+}
+
 TEST_P(conformance, what_belongs_to_another_device_is_refused) {
   const stream work = gpu().make_stream();
   pool memory(gpu());

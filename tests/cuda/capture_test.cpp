@@ -1,5 +1,7 @@
 // Capturing graphs, in the strictest mode.
 
+#include <thread>
+
 #include "cuda/fixture.hpp"
 
 namespace weir::test {
@@ -71,10 +73,10 @@ TEST_F(cuda_backend, a_foreign_stream_needs_no_scope) {
     const stream other = gpu().make_stream();
     pool memory(gpu(), {.budget = 8 * mib});
     const buffer live = memory.allocate(2 * mib, work);
-    const buffer small = memory.allocate(2 * mib, work);
+    const buffer small = memory.allocate(mib, work);
     buffer freed = memory.allocate(2 * mib, work);
     capture_and_replay(handle, [&] {
-      EXPECT_THAT([&] { (void)memory.allocate(1, work); }, refused());
+      work.fill(memory.allocate(1, work), 1);
       EXPECT_THAT([&] { (void)memory.allocate(1, legacy); }, refused());
       freed.reset();
       work.fill(live, 5);
@@ -98,6 +100,120 @@ TEST_F(cuda_backend, weirs_own_stream_is_not_fenced_in_a_capture_that_nobody_dec
     work.fill(live, 5);
   });
   EXPECT_TRUE(holds_only(work, live, 5));
+}
+
+TEST_F(cuda_backend, a_graph_keeps_its_temporaries_until_it_is_destroyed_and_done_in_any_mode) {
+  const auto scope = current();
+  const stream work = gpu().make_stream();
+  for (const auto mode : {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+                          CU_STREAM_CAPTURE_MODE_RELAXED}) {
+    pool memory(gpu(), {.budget = 16 * mib});
+    const buffer result = memory.allocate(4 * mib, work);
+    const auto record = [&] {
+      for (std::uint8_t value = 1; value <= 5; ++value) {
+        const buffer temporary = memory.allocate(4 * mib, work);
+        work.fill(temporary, value);
+        work.copy(result, temporary);
+      }
+    };
+    std::optional<captured_graph> graph;
+    {
+      const cuda::capture_scope declared(work);
+      EXPECT_THAT([&] { (void)memory.allocate(1, work); }, refused());
+      graph.emplace(cuda::native(work), record, mode);
+    }
+    memory.trim();
+    EXPECT_EQ(memory.stats().graph_bytes, 4 * mib);
+    std::vector<buffer> others = allocate_until_refused(memory, work);
+    ASSERT_EQ(others.size(), 2U);
+    for (const buffer& each : others) work.fill(each, 0xCC);
+    {
+      const gate held(gpu(), work);
+      graph->launch();
+      graph.reset();
+      EXPECT_FALSE(memory.try_allocate(4 * mib, gpu().make_stream()));
+    }
+    EXPECT_TRUE(holds_only(work, result, 5));
+    for (const buffer& each : others) EXPECT_TRUE(holds_only(work, each, 0xCC));
+    EXPECT_TRUE(eventually([&] { return memory.try_allocate(4 * mib, work).has_value(); }));
+  }
+}
+
+TEST_F(cuda_backend, a_capture_forks_through_weirs_events_or_native_ones) {
+  const auto scope = current();
+  const stream work = gpu().make_stream();
+  const stream side = gpu().make_stream();
+  CUstream native_side = cuda::native(side);
+  CUevent point = nullptr;
+  MUST(cuEventCreate, &point, CU_EVENT_DISABLE_TIMING);
+  for (const bool is_native : {false, true}) {
+    const auto order = [&](const stream& first, const stream& then) {
+      if (!is_native) return then.wait(first.record());
+      MUST(cuEventRecord, point, &first == &side ? native_side : cuda::native(work));
+      MUST(cuStreamWaitEvent, cuda::native(then), point, 0);
+    };
+    pool memory(gpu());
+    const buffer result = memory.allocate(mib, work);
+    std::optional<captured_graph> graph;
+    {
+      const cuda::capture_scope declared(work);
+      graph.emplace(cuda::native(work), [&] {
+        order(work, side);
+        side.fill(memory.allocate(mib, side), 1);
+        work.fill(memory.allocate(mib, work), 2);
+        EXPECT_EQ(memory.stats().graph_bytes, 2 * mib);
+        order(side, work);
+        const buffer both = memory.allocate(2 * mib, work);
+        work.fill(both, 3);
+        work.copy(result, span(both).subspan(mib, mib));
+        EXPECT_THROW(work.record().synchronize(), invalid_argument);
+      });
+    }
+    EXPECT_EQ(memory.stats().graph_bytes, (is_native ? 3 : 2) * mib);
+    graph->replay();
+    EXPECT_TRUE(holds_only(work, result, 3));
+  }
+  MUST(cuEventDestroy, point);
+}
+
+TEST_F(cuda_backend, a_scratchpad_gives_a_graph_nothing_that_it_will_give_again) {
+  const auto scope = current();
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  pool pinned(gpu(), {.kind = memory::pinned});
+  const buffer result = memory.allocate(4, work);
+  scratchpad scratch(work, {memory, pinned});
+  (void)scratch.allocate(memory::device, 1);
+  const scratchpad::position start = scratch.mark();
+  std::optional<captured_graph> graph;
+  {
+    const cuda::capture_scope declared(work);
+    graph.emplace(cuda::native(work), [&] {
+      work.copy(result, scratch.upload(std::array<std::uint8_t, 4>{7, 7, 7, 7})[0]);
+    });
+  }
+  scratch.rewind(start);
+  const span later = scratch.upload(std::array<std::uint8_t, 4>{9, 9, 9, 9})[0];
+  graph->replay();
+  EXPECT_TRUE(holds_only(work, result, 7));
+  EXPECT_TRUE(holds_only(work, later, 9));
+}
+
+TEST_F(cuda_backend, a_pool_may_end_before_its_graph) {
+  const auto scope = current();
+  const stream work = gpu().make_stream();
+  std::optional<captured_graph> graph;
+  {
+    pool memory(gpu());
+    const cuda::capture_scope declared(work);
+    graph.emplace(cuda::native(work), [&] { work.fill(memory.allocate(mib, work), 1); });
+  }
+  graph->replay();
+  EXPECT_NE(gpu().usage().pool_bytes, 0U);
+  graph.reset();
+  EXPECT_TRUE(eventually([&] { return gpu().usage().pool_bytes == 0; }));
+  // The thread that gave it back may not have let go of the device yet.
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
 
 }  // namespace

@@ -69,12 +69,15 @@ class cuda_stand_in : public cuda_backend {
   }
 };
 
-/// What `record` enqueues, captured in the strictest mode. Needs the context to be current.
+/// What `record` enqueues, captured in the strictest mode by default. Needs the context to be
+/// current.
 class captured_graph {
  public:
   template <class Record>
-  captured_graph(CUstream handle, Record record) : handle_(handle) {
-    MUST(cuStreamBeginCapture, handle, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  captured_graph(CUstream handle, Record record,
+                 CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL)
+      : handle_(handle) {
+    MUST(cuStreamBeginCapture, handle, mode);
     record();
     MUST(cuStreamEndCapture, handle, &graph_);
     MUST(cuGraphInstantiate, &executable_, graph_, 0);
@@ -87,9 +90,11 @@ class captured_graph {
     MUST(cuGraphDestroy, graph_);
   }
 
+  void launch() const { MUST(cuGraphLaunch, executable_, handle_); }
+
   /// Waits for it.
   void replay() const {
-    MUST(cuGraphLaunch, executable_, handle_);
+    launch();
     MUST(cuStreamSynchronize, handle_);
   }
 

@@ -1,10 +1,7 @@
-// The pointer pool, and the functions that PyTorch calls.
-
 #include <weir/cuda_pointers.hpp>
 
 #include <thread>
 
-#include "../python/src/allocators.hpp"
 #include "cuda/fixture.hpp"
 
 namespace weir::test {
@@ -151,13 +148,17 @@ TEST_F(cuda_backend, an_announced_capture_is_kept_intact) {
   for (const bool eager : {false, true}) {
     const cuda::pointer_pool memory(gpu(), {}, {.eager_fences = eager, .announced_captures = true});
     void* const address = memory.allocate(mib, handle);
-    const cuda::capture_scope announced(cuda::adopt_stream(gpu(), handle));
-    const captured_graph graph(handle, [&] {
-      EXPECT_THAT([&] { (void)memory.allocate(1, handle); },
-                  ThrowsMessage<error>(HasSubstr("captured")));
-      memory.free(address, handle);
-    });
-    EXPECT_EQ(memory.pool().stats().live_bytes, 0U);
+    {
+      const cuda::capture_scope announced(cuda::adopt_stream(gpu(), handle));
+      const captured_graph graph(handle, [&] {
+        memory.free(memory.allocate(kib, handle), handle);
+        memory.free(address, handle);
+      });
+      EXPECT_EQ(memory.pool().stats().live_bytes, 0U);
+      EXPECT_EQ(memory.pool().stats().graph_bytes, kib);
+    }
+    EXPECT_TRUE(eventually([&] { return memory.pool().stats().graph_bytes == 0; }));
+    memory.free(memory.allocate(mib, handle), handle);
   }
   destroy_stream(handle);
 }
@@ -176,18 +177,28 @@ TEST_F(cuda_backend, a_pointer_may_be_freed_on_another_stream_once_its_own_is_go
   destroy_stream(second);
 }
 
-TEST_F(cuda_backend, a_pointer_can_be_freed_but_not_allocated_during_a_capture) {
+TEST_F(cuda_backend, pointers_come_from_the_graphs_memory_in_a_capture_that_nobody_declared) {
   const cuda::pointer_pool memory(gpu());
   CUstream handle = create_stream();
   void* const address = memory.allocate(mib, handle);
   {
     const auto scope = current();
+    void* temporary = nullptr;
     const captured_graph graph(handle, [&] {
-      EXPECT_THAT([&] { (void)memory.allocate(1, handle); },
-                  ThrowsMessage<error>(HasSubstr("captured")));
+      temporary = memory.allocate(mib, handle);
+      memory.free(temporary, handle);
+      EXPECT_EQ(memory.allocate(mib, handle), temporary);
+      memory.free(temporary, handle);
       memory.free(address, handle);
     });
+    for (int i = 0; i < 2; ++i) {
+      void* const later = memory.allocate(2 * mib / (i + 1), handle);
+      EXPECT_NE(later, temporary);
+      memory.free(later, handle);
+    }
+    EXPECT_EQ(memory.pool().stats().graph_bytes, mib);
   }
+  EXPECT_TRUE(eventually([&] { return memory.pool().stats().graph_bytes == 0; }));
   EXPECT_EQ(memory.pool().stats().live_bytes, 0U);
   memory.free(memory.allocate(mib, handle), handle);
   destroy_stream(handle);
@@ -238,51 +249,7 @@ TEST_F(cuda_backend, pointers_serve_threads_on_their_default_streams) {
   EXPECT_THROW(cuda::pointer_pool(open("cpu")), invalid_argument);
 }
 
-class under_pytorch : public cuda_backend {
- protected:
-  void SetUp() override {
-    cuda_backend::SetUp();
-    if (IsSkipped()) return;
-    python::pytorch_gpus = &pools_.emplace(64 * mib, stream_options{.eager_fences = false});
-    side_ = create_stream();
-  }
-
-  void TearDown() override {
-    pools_.reset();
-    if (side_ != nullptr) destroy_stream(side_);
-    cuda_backend::TearDown();
-  }
-
-  std::size_t live_on(int gpu) { return pools_->pool_at(gpu).stats().live_bytes; }
-
-  std::optional<python::gpu_allocator> pools_;
-  CUstream side_ = nullptr;
-};
-
-TEST_F(under_pytorch, only_the_request_over_the_budget_fails) {
-  EXPECT_EQ(weir_pytorch_cuda_allocate(0, 0, nullptr), nullptr);
-  weir_pytorch_cuda_free(nullptr, 0, 0, nullptr);
-  EXPECT_THAT([] { weir_pytorch_cuda_allocate(128 * mib, 0, nullptr); },
-              ThrowsMessage<std::exception>(HasSubstr("out of memory")));
-  void* const address = weir_pytorch_cuda_allocate(mib, 0, nullptr);
-  EXPECT_EQ(live_on(0), mib);
-  weir_pytorch_cuda_free(address, mib, 0, nullptr);
-  EXPECT_EQ(live_on(0), 0U);
-  EXPECT_THROW(weir_pytorch_cuda_allocate(1, -1, nullptr), invalid_argument);
-}
-
-TEST_F(under_pytorch, record_stream_keeps_a_block_until_that_stream_is_done) {
-  void* const address = weir_pytorch_cuda_allocate(64 * mib, 0, nullptr);
-  held_stream held(gpu(), side_);
-  held.fill(address, 0xAA);
-  weir_pytorch_cuda_record_stream(address, side_);
-  weir_pytorch_cuda_record_stream(&held, side_);
-  weir_pytorch_cuda_free(address, 64 * mib, 0, nullptr);
-  EXPECT_EQ(weir_pytorch_cuda_allocate(64 * mib, 0, nullptr), address);
-  EXPECT_TRUE(held.comes_before(nullptr, address));
-}
-
-TEST_F(under_pytorch, a_block_of_another_gpu_goes_back_to_its_own_pool) {
+TEST_F(cuda_backend, a_pointer_that_another_gpu_uses_is_kept_for_it_without_a_wait_on_the_host) {
   std::optional<device> second;
   try {
     second = open("cuda:1");
@@ -290,29 +257,24 @@ TEST_F(under_pytorch, a_block_of_another_gpu_goes_back_to_its_own_pool) {
     GTEST_SKIP() << missing.what();
   }
   const stream there = second->make_stream();
-  const auto scope = current();
-  void* const address = weir_pytorch_cuda_allocate(mib, 1, cuda::native(there));
-  EXPECT_EQ(live_on(1), mib);
-
-  const stream here = cuda::adopt_stream(gpu(), side_);
-  const event used = here.record();
-  weir_pytorch_cuda_record_stream(address, side_);
-  const std::size_t waits = stand_in() != nullptr ? stand_in()->calls("cuEventSynchronize") : 0;
-  weir_pytorch_cuda_free(address, mib, 1, cuda::native(there));
-  EXPECT_TRUE(stand_in() == nullptr || stand_in()->calls("cuEventSynchronize") == waits + 1);
-  EXPECT_TRUE(used.done());
-  EXPECT_EQ(live_on(1) + live_on(0), 0U);
-  pools_.reset();
+  const cuda::pointer_pool memory(gpu());
+  void* const address = memory.allocate(mib, nullptr);
+  const gate held(*second, there);
+  EXPECT_TRUE(memory.used_on(address, cuda::native(there)));
+  memory.free(address, nullptr);
+  EXPECT_NE(memory.allocate(mib, nullptr), address);
 }
 
-TEST_F(under_pytorch, a_warm_step_puts_nothing_on_the_stream) {
-  if (stand_in() == nullptr) GTEST_SKIP() << "this test needs the stand-in driver";
-  const auto step = [&] {
-    weir_pytorch_cuda_free(weir_pytorch_cuda_allocate(mib, 0, side_), mib, 0, side_);
-    return stand_in()->calls("cuEventRecord") + stand_in()->calls("cuMemCreate");
-  };
-  const std::size_t after_the_first = step();
-  EXPECT_EQ(step(), after_the_first);
+TEST_F(cuda_backend, two_pointer_pools_with_other_promises_share_their_memory) {
+  const cuda::pointer_pool lazy(gpu(), {.budget = 4 * mib}, {.eager_fences = false});
+  void* const first = lazy.allocate(3 * mib, nullptr);
+  {
+    const cuda::pointer_pool eager(lazy, {.eager_fences = true});
+    EXPECT_THROW((void)eager.allocate(3 * mib, nullptr), std::bad_alloc);
+    eager.free(eager.allocate(mib, nullptr), nullptr);
+  }
+  EXPECT_EQ(lazy.pool().stats().live_bytes, 3 * mib);
+  lazy.free(first, nullptr);
 }
 
 }  // namespace

@@ -78,7 +78,7 @@ TEST_F(cuda_backend, a_scan_from_the_programs_own_fatbin_keeps_that_loaded) {
   EXPECT_THAT(contents(work, data), testing::ElementsAre(100, 200, 44));
 }
 
-TEST_F(cuda_backend, a_capture_refuses_a_workspace_that_must_grow_or_is_only_borrowed) {
+TEST_F(cuda_backend, in_a_capture_a_workspace_grows_and_a_scratchpad_lends_from_the_graphs_memory) {
   const auto scope = current();
   const stream work = gpu().make_stream();
   pool memory(gpu());
@@ -86,15 +86,17 @@ TEST_F(cuda_backend, a_capture_refuses_a_workspace_that_must_grow_or_is_only_bor
   const ones_to_scan ones(memory, work, 100'000);
   workspace kept(work, memory);
   scratchpad scratch(work, memory);
-  const buffer room = memory.allocate(sum.workspace_bytes(100'000), work);
-  const auto in_capture = ThrowsMessage<error>(HasSubstr("being captured"));
+  const ones_to_scan more(memory, work, 100'000);
+  std::optional<cuda::capture_scope> declared(std::in_place, work);
   const captured_graph graph(cuda::native(work), [&] {
-    EXPECT_THAT([&] { ones.enqueue(sum, kept); }, in_capture);
-    EXPECT_THAT([&] { ones.enqueue(sum, scratch); }, in_capture);
-    ones.enqueue(sum, room);
+    ones.enqueue(sum, kept);
+    more.enqueue(sum, scratch);
   });
+  declared.reset();
+  EXPECT_GE(memory.stats().graph_bytes, sum.workspace_bytes(100'000));
   graph.replay();
   EXPECT_TRUE(ones.is_scanned());
+  EXPECT_TRUE(more.is_scanned());
 }
 
 TEST_F(cuda_stand_in, a_scan_is_one_launch_and_past_16384_items_one_fill_and_nothing_else) {

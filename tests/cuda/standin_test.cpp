@@ -66,7 +66,7 @@ TEST_F(stand_in_refuses, freeing_what_a_queued_command_uses) {
   });
 }
 
-TEST_F(stand_in_refuses, allocating_or_fencing_in_a_capture) {
+TEST_F(stand_in_refuses, what_would_spoil_a_capture) {
   const auto begin = [] {
     MUST(cuStreamBeginCapture, CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL);
   };
@@ -74,6 +74,37 @@ TEST_F(stand_in_refuses, allocating_or_fencing_in_a_capture) {
   expect("a captured event", [&] {
     MUST(cuEventCreate, &event, 0);
     begin(), DRIVER(cuEventRecord)(event, CU_STREAM_PER_THREAD);
+    const detail::beside_captures relaxed(cuda::context(gpu()));
+    DRIVER(cuEventQuery)(event);
+  });
+  expect("has not joined", [&] {
+    MUST(cuEventCreate, &event, 0);
+    begin(), DRIVER(cuEventRecord)(event, CU_STREAM_PER_THREAD);
+    MUST(cuStreamWaitEvent, create_stream(), event, 0);
+    CUgraph graph = nullptr;
+    DRIVER(cuStreamEndCapture)(CU_STREAM_PER_THREAD, &graph);
+  });
+}
+
+TEST_F(stand_in_refuses, a_graph_over_sleeping_memory_and_a_call_from_a_user_object) {
+  expect("memory that is not there", [&] {
+    const stream work = gpu().make_stream();
+    pool memory(gpu());
+    const buffer data = memory.allocate(1, work);
+    const captured_graph graph(cuda::native(work), [&] { work.fill(data, 1); });
+    memory.sleep();
+    graph.replay();
+  });
+  expect("may not call the driver", [] {
+    CUuserObject object = nullptr;
+    MUST(
+        cuUserObjectCreate, &object, nullptr,
+        [](void*) {
+          DRIVER(cuCtxSynchronize)
+          ();
+        },
+        1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    DRIVER(cuUserObjectRelease)(object, 1);
   });
 }
 

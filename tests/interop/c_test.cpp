@@ -1,9 +1,12 @@
 #include <weir/weir.h>
 
+#include <filesystem>
+#include <fstream>
 #include <numeric>
 #include <thread>
 
 #include "conformance/suite.hpp"
+#include "os/descriptor.hpp"
 
 #define OK(call) ASSERT_EQ(call, WEIR_OK) << weir_last_error()
 #define REFUSED(call, text)               \
@@ -35,7 +38,7 @@ using c_scan = owned<weir_scan, weir_scan_destroy>;
 
 struct c_objects {
   explicit c_objects(const std::string& name, std::size_t budget = 0) {
-    const weir_pool_options options{sizeof(options), budget, WEIR_MEMORY_DEVICE, 0, 0};
+    const weir_pool_options options{sizeof(options), budget, WEIR_MEMORY_DEVICE, 0, 0, 0, 0, 0};
     EXPECT_EQ(weir_device_open(name.c_str(), gpu.out()), WEIR_OK);
     EXPECT_EQ(weir_stream_create(gpu, nullptr, work.out()), WEIR_OK);
     EXPECT_EQ(weir_pool_create(gpu, &options, memory.out()), WEIR_OK);
@@ -160,24 +163,81 @@ TEST(c_api, a_budget_refuses_or_spills_and_the_ledger_shows_it) {
   EXPECT_EQ(usage.available_bytes, usage.capacity_bytes - usage.pool_bytes - 3 * mib);
 }
 
+TEST(c_api, labels_reach_sleep_and_a_recording_and_residency_is_reported) {
+  const c_objects c("cpu");
+  const std::string file = testing::TempDir() + "weir_c_recording.csv";
+  const char* const label = "weights";
+  c_buffer kept;
+  c_buffer dropped;
+  owned<weir_event, weir_event_destroy> prepared;
+  OK(weir_pool_start_recording(c.memory, file.c_str(), 0));
+  OK(weir_label_push(label));
+  OK(weir_pool_allocate(c.memory, mib, c.work, 0, kept.out()));
+  OK(weir_label_pop());
+  REFUSED(weir_label_pop(), "no label");
+  OK(weir_pool_allocate(c.memory, 8 * mib, c.work, 0, dropped.out()));
+  OK(weir_pool_stop_recording(c.memory));
+  EXPECT_THAT((std::stringstream() << std::ifstream(file).rdbuf()).str(), HasSubstr(",weights\n"));
+  std::filesystem::remove(file);
+
+  const weir_sleep_options options{sizeof(options), 1, &label, 1};
+  OK(weir_pool_sleep(c.memory, &options));
+  EXPECT_EQ(c.stats().held_bytes, mib);
+  EXPECT_EQ(c.stats().sleeping_bytes, 8 * mib);
+  OK(weir_pool_wake(c.memory, nullptr, 0));
+  OK(weir_pool_prepare(c.memory, prepared.out()));
+  OK(weir_event_synchronize(prepared));
+  weir_residency_stats residency{sizeof(residency), 0, 0, {}};
+  OK(weir_pool_get_residency(c.memory, &residency));
+  EXPECT_EQ(residency.resident_bytes, 9 * mib);
+
+  const weir_pool_options by_driver{sizeof(by_driver), 0, WEIR_MEMORY_DEVICE, 0, 0, 1, 0, 0};
+  c_pool segments;
+  OK(weir_pool_create(c.gpu, &by_driver, segments.out()));
+  REFUSED(weir_pool_sleep(segments, nullptr), "segments");
+}
+
+TEST(c_api, a_buffer_and_an_event_go_over_a_socket) {
+  const c_objects c("cpu");
+  const auto ends = detail::make_flag();
+  std::array<c_buffer, 3> blocks;
+  std::array<owned<weir_event, weir_event_destroy>, 2> points;
+  OK(weir_pool_allocate_shared(c.memory, 10, c.work, blocks[0].out()));
+  OK(weir_pool_allocate(c.memory, 10, c.work, 0, blocks[2].out()));
+  REFUSED(weir_buffer_send(ends.first.get(), blocks[2]), "only a buffer from");
+  OK(weir_stream_fill(c.work, weir_buffer_span(blocks[2]), 7));
+  OK(weir_stream_copy(c.work, weir_buffer_span(blocks[0]), weir_buffer_span(blocks[2])));
+  OK(weir_stream_record(c.work, points[0].out()));
+  OK(weir_buffer_send(ends.first.get(), blocks[0]));
+  OK(weir_event_send(ends.first.get(), points[0]));
+  OK(weir_buffer_receive(ends.second.get(), c.work, blocks[1].out()));
+  OK(weir_event_receive(ends.second.get(), points[1].out()));
+  OK(weir_stream_wait_event(c.work, points[1]));
+  OK(weir_stream_synchronize(c.work));
+  int done = 0;
+  OK(weir_event_done(points[1], &done));
+  EXPECT_EQ(done, 1);
+  EXPECT_EQ(static_cast<char*>(weir_span_host_pointer(weir_buffer_span(blocks[1])))[9], 7);
+}
+
 TEST(c_api, structs_of_an_older_or_a_newer_program_work) {
   const c_objects c("cpu");
   struct {
-    weir_pool_options known{2 * sizeof(std::size_t), mib, 99, SIZE_MAX, 0};
+    weir_pool_options known{2 * sizeof(std::size_t), mib, 99, SIZE_MAX, 0, 0, 0, 0};
     std::size_t later = 0;
   } options;
   c_pool older;
   c_pool newer;
   c_pool never;
   OK(weir_pool_create(c.gpu, &options.known, older.out()));
-  options.known = {sizeof(options), mib, WEIR_MEMORY_DEVICE, 0, 0};
+  options.known = {sizeof(options), mib, WEIR_MEMORY_DEVICE, 0, 0, 0, 0, 0};
   OK(weir_pool_create(c.gpu, &options.known, newer.out()));
   options.later = 1;
   REFUSED(weir_pool_create(c.gpu, &options.known, never.out()), "an option is set that weir");
   options.known.struct_size = 0;
   REFUSED(weir_pool_create(c.gpu, &options.known, never.out()), "struct_size is 0");
 
-  weir_pool_stats stats{2 * sizeof(std::size_t), 8, 8, 8, 8, 8, 8, 8};
+  weir_pool_stats stats{2 * sizeof(std::size_t), 8, 8, 8, 8, 8, 8, 8, 8, 8, 8};
   OK(weir_pool_get_stats(older, &stats));
   EXPECT_EQ(stats.live_bytes, 0U);
   EXPECT_EQ(stats.peak_live_bytes, 8U);

@@ -19,6 +19,7 @@ extern weir::buffer data;
 extern weir::span in, out, counts, end, geometry, hits, keys, residuals;
 extern std::size_t bytes, count, cells, most_cells, batch_size, i, hit_count, most_hits,
     frame_bytes, sky_bytes, wall_bytes;
+extern int socket_to_peer;
 extern std::vector<int> sizes;
 extern std::vector<float> weights;
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "backends/sim/device.hpp"
+#include "memory/graph_steps.hpp"
 #include "memory/pool/pool_state.hpp"
 #include "memory/scratch_steps.hpp"
 #include "support/fixtures.hpp"
@@ -29,6 +30,7 @@ class runner {
       : paged_(setup[0] % 3 != 0),
         pinned_(setup[0] % 5 == 0),
         budgeted_(setup[1] % 4 != 0),
+        has_graphs_(setup[1] % 3 == 0 && !pinned_),
         page_(page_of(setup[0] / 15, pinned_)),
         gpu_(sim::make_device({.memory_bytes = setup[2] % 2 == 0 ? budget_ * 3 / 2 : 2048 * budget_,
                                .page_bytes = paged_ ? page_ : 0,
@@ -60,6 +62,7 @@ class runner {
       check_invariants(pools_[i]);
       std::size_t live = 0;
       for (const held& each : live_) live += each.pool == i ? each.data.size() : 0;
+      for (const graph_family& each : families_) live += each.live_bytes(pools_[i]);
       expect(pools_[i].stats().live_bytes == live, "the live bytes are those of the live buffers");
     }
     expect_no_faults();
@@ -68,7 +71,10 @@ class runner {
   /// Frees everything, and shows that each pool is whole.
   void finish() {
     while (!live_.empty()) free(live_.size() - 1, nullptr);
+    families_ = {};
     for (const queue& each : queues_) each.work.synchronize();
+    while (has_graphs_ && sim::step(gpu_)) {
+    }
     for (pool& each : pools_) {
       if (!someone_elses_ && !lost_a_fence_) {
         expect(each.try_allocate(budget_, queues_[0].work).has_value(),
@@ -95,6 +101,7 @@ class runner {
     buffer data;
     std::size_t pool;
     std::size_t home;
+    bool is_labelled;
     std::optional<std::uint8_t> value{};
     std::set<std::size_t> readers{};
   };
@@ -108,7 +115,9 @@ class runner {
   void perform(const program_step& step) {
     const std::size_t chosen = step[1] % queues_.size();
     const stream& work = queues_[chosen].work;
-    const std::uint32_t action = step[0] % 36;
+    const std::uint32_t action = step[0] % 43;
+    if (action == 42) return sleep(chosen, step[2], step[3]);
+    if (action >= 36) return use_graphs(action - 36, chosen, step);
     if (action >= 32)
       return (action < 34 ? use_a_scratchpad : use_an_arena)(setting(chosen, step[2]), step[3]);
     if (action < 12) return allocate(chosen, step[2], step[3]);
@@ -123,6 +132,54 @@ class runner {
     } else if (!live_.empty()) {
       free(step[2] % live_.size(), action < 24 ? &work : nullptr);
     }
+  }
+
+  void use_graphs(std::uint32_t action, std::size_t chosen, const program_step& step) {
+    graph_family& family = families_.at(step[2] / 2 % families_.size());
+    if (!has_graphs_) return;
+    if (action == 0) return family.capture(setting(chosen, step[2]), step[3]);
+    if (action == 1) return family.use_a_result(queues_[chosen].work);
+    if (action != 2 || step[3] % 2 == 0) return family.replay(queues_[chosen].work, step[3]);
+    family = {};
+  }
+
+  /// Odd values are labelled. It frees a block meanwhile, and may wake in two steps.
+  void sleep(std::size_t chosen, std::uint32_t choice, std::uint32_t how) {
+    const std::size_t from = choice % pools_.size();
+    if (!paged_ || pinned_ || someone_elses_) return;
+    const bool keeps_odd = how % 2 == 0;
+    const bool keeps_even = how % 3 != 0;
+    for (held& each : live_) {
+      if (each.pool == from && !(each.is_labelled ? keeps_odd : keeps_even)) each.value.reset();
+    }
+    pool& memory = pools_[from];
+    try {
+      memory.sleep({keeps_even, std::vector<std::string>(keeps_odd != keeps_even ? 1 : 0, "odd")});
+      expect(memory.stats().held_bytes == 0, "a sleeping pool holds nothing");
+      free_unchecked(choice / 2);
+      check_invariants(memory);
+      if (how % 5 < 2) {
+        memory.wake({{"odd"}});
+        for (const held& each : live_) {
+          if (each.is_labelled && each.value)
+            detail::sim_expect(queues_[each.home].work, each.data, *each.value);
+        }
+        free_unchecked(choice / 4);
+        const stream& work = queues_[chosen].work;
+        if (const auto meanwhile = memory.try_allocate(3 * page_, work)) work.fill(*meanwhile, 0);
+        check_invariants(memory);
+        if (how % 5 == 0) memory.sleep();
+      }
+      memory.wake();
+    } catch (const error& failure) {
+      expect(injecting, failure.what());
+      memory.wake();
+    }
+  }
+
+  void free_unchecked(std::uint32_t choice) {
+    if (!live_.empty())
+      live_.erase(live_.begin() + static_cast<std::ptrdiff_t>(choice % live_.size()));
   }
 
   scratch_setting setting(std::size_t home, std::uint32_t choice) {
@@ -144,6 +201,8 @@ class runner {
     const pool_stats before = pools_[from].stats();
     const bool has_room = is_below_the_limit(before, size + alignment);
     const std::size_t waits = unbounded_waits();
+    std::optional<label_scope> label;
+    if (last_value_ % 2 == 0) label.emplace("odd");
     auto data = pools_[from].try_allocate(size, work, alignment);
     expect(!has_room || (data && unbounded_waits() == waits),
            "below the limit, the pool adds no order between streams");
@@ -153,7 +212,7 @@ class runner {
         pinned_ ? reinterpret_cast<std::uintptr_t>(span(*data).host_pointer()) : offset_of(*data);
     expect(address % alignment == 0, "a block is aligned");
     for (const held& other : live_) expect(!overlap(*data, other.data), "live blocks are disjoint");
-    held& added = live_.emplace_back(held{std::move(*data), from, home});
+    held& added = live_.emplace_back(held{std::move(*data), from, home, label.has_value()});
     if (pinned_) detail::sim_host_write(added.data);
     work.fill(added.data, ++last_value_);
     added.value = last_value_;
@@ -177,7 +236,7 @@ class runner {
     expect(
         after.held_bytes == before.held_bytes && (pinned_ || after.host_waits == before.host_waits),
         "a failed allocation leaves the pool as it was");
-    if (!paged_ || pinned_ || pools_.size() > 1) return;
+    if (!paged_ || pinned_ || has_graphs_ || pools_.size() > 1) return;
     std::set<std::pair<const void*, std::size_t>> pages;
     for (const held& each : live_) {
       const detail::location at = detail::access::locate(each.data);
@@ -213,6 +272,9 @@ class runner {
     for (std::size_t i = live_.size(); i-- != 0;) {
       if (live_[i].home == index || live_[i].readers.contains(index)) free(i, nullptr);
     }
+    for (graph_family& each : families_) {
+      while (each.has_results()) each.use_a_result(queues_[index].work);
+    }
     const std::optional<sim::queue_handle> raw = queues_[index].raw;
     detail::stream_state& ending = detail::access::state(queues_[index].work);
     // If a fence fails and no later one can be made, the memory behind it is rightly never reused.
@@ -230,6 +292,7 @@ class runner {
   bool paged_;
   bool pinned_;
   bool budgeted_;
+  bool has_graphs_;
   std::size_t page_;
   std::size_t budget_ = 32 * page_;
   device gpu_;
@@ -237,6 +300,7 @@ class runner {
   std::vector<queue> queues_;
   std::vector<pool> pools_;
   std::vector<held> live_;
+  std::array<graph_family, 2> families_;
   std::uint8_t last_value_ = 0;
   bool lost_a_fence_ = false;
   bool locked_in_a_call_ = false;

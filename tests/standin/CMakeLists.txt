@@ -4,7 +4,7 @@ find_package(Boost REQUIRED COMPONENTS context)
 
 # Programs find it in place of the real driver through LD_LIBRARY_PATH.
 add_library(weir_standin SHARED
-  contexts.cpp green.cpp lanes.cpp machine.cpp memory.cpp modules.cpp pools.cpp queues.cpp
+  contexts.cpp graphs.cpp green.cpp lanes.cpp machine.cpp memory.cpp modules.cpp pools.cpp queues.cpp
   streams.cpp symbols.cpp twins.cpp)
 set_target_properties(weir_standin PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/standin)

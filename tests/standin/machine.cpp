@@ -64,7 +64,7 @@ thread_state& this_thread() {
   static std::atomic<std::uint64_t> threads{0};
   // In the usual model, ThreadSanitizer takes glibc's free of a detached thread's copy for a race.
   [[gnu::tls_model("initial-exec")]] thread_local thread_state state{
-      {}, 0, CU_STREAM_CAPTURE_MODE_GLOBAL, ++threads};
+      {}, 0, CU_STREAM_CAPTURE_MODE_GLOBAL, ++threads, false};
   return state;
 }
 
@@ -75,7 +75,9 @@ bool gpu::take(std::size_t bytes) {
 }
 
 call::call(const char* function, unsigned needed)
-    : function_(function), lock_(the_machine().mutex) {
+    : function_(function), lock_(the_machine().mutex, std::defer_lock) {
+  require(!this_thread().in_a_destructor, "a user object's destructor may not call the driver");
+  lock_.lock();
   machine& state = the_machine();
   require(!state.shut_down, "the driver has shut down");
   require(state.started, "cuInit must come first");

@@ -44,14 +44,24 @@ struct command {
   std::function<bool()> is_ready = nullptr;
 };
 
+/// A capture's commands are in an order in which they could run.
+struct capture {
+  unsigned long long id;
+  CUgraph graph;
+  const queue* origin;
+  CUstreamCaptureMode mode;
+  std::thread::id capturer;
+  /// The streams whose last work no other has waited for, and how many commands there were then.
+  std::map<const queue*, std::size_t> loose_ends{};
+  std::size_t steps = 0;
+};
+
 struct queue {
   CUcontext context = nullptr;
   bool blocking = false;  ///< Ordered with the legacy stream.
   std::deque<command> commands{};
   std::uint64_t done = 0;
-  std::optional<std::vector<command>> captured{};
-  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  std::thread::id capturer{};
+  std::shared_ptr<capture> captured{};
   unsigned long long id = 0;  ///< Given when it is first asked for.
 };
 
@@ -110,6 +120,21 @@ struct CUstream_st {
 struct CUevent_st {
   CUcontext context = nullptr;
   weir::standin::point recorded{};
+  // If it was last recorded in a capture.
+  std::shared_ptr<weir::standin::capture> captured{};
+  const weir::standin::queue* captured_on = nullptr;
+  std::size_t captured_after = 0;
+};
+
+// CUDA 13's header has only a later one.
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status,
+                                              cuuint64_t* id, CUgraph* graph,
+                                              const CUgraphNode** last_nodes,
+                                              std::size_t* node_count);
+
+struct CUgraph_st {
+  std::vector<weir::standin::command> commands;
+  std::vector<std::shared_ptr<void>> user_objects;
 };
 
 namespace weir::standin {
@@ -198,6 +223,7 @@ struct thread_state {
   std::size_t depth;
   CUstreamCaptureMode capture_mode;
   std::uint64_t number;
+  bool in_a_destructor;  ///< Of a user object.
 };
 thread_state& this_thread();
 
@@ -214,6 +240,8 @@ struct resolved {
 /// Where the stand-in keeps the bytes at an address. Nothing if the current context cannot reach
 /// them all.
 std::optional<resolved> resolve(CUdeviceptr address, std::size_t bytes);
+
+bool has_memory(std::byte* first, std::size_t bytes);
 
 /// Resizes the stacks of a context that is idle. False if the device has no memory for that.
 bool set_stack_limit(CUctx_st& context, std::size_t frame_bytes);

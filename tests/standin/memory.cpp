@@ -1,6 +1,7 @@
 // Allocations, and virtual memory. A device address is where the stand-in keeps the bytes plus a
 // tag, so the host crashes on one, and a mapped block's two addresses differ. Pages are parts of
-// one file in memory, so two mappings of a page show the same bytes.
+// one file in memory, so two mappings of a page show the same bytes. A page is exported as that
+// file, opened anew at a note of the page's size that lies before it.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@ using namespace weir::standin;
 namespace {
 
 constexpr CUdeviceptr tag = CUdeviceptr{1} << 60;
+constexpr off_t note_bytes = 4096;
 constexpr std::size_t most_addresses = std::size_t{1} << 40;
 
 struct page {
@@ -23,6 +25,8 @@ struct page {
   off_t in_file;
   int handles = 1;
   int mappings = 0;
+  bool is_exported = false;
+  int imported_file = -1;
 };
 
 struct mapping {
@@ -134,10 +138,26 @@ void check(const call& now, const CUmemAllocationProp& properties) {
 void free_if_unused(CUmemGenericAllocationHandle handle) {
   const page& held = state().pages.at(handle);
   if (held.handles + held.mappings != 0) return;
-  fallocate(state().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, held.in_file,
-            static_cast<off_t>(held.bytes));
-  the_machine().gpus.at(held.properties.location.id).used_bytes -= held.bytes;
+  if (held.imported_file >= 0) {
+    close(held.imported_file);
+  } else {
+    if (!held.is_exported) {
+      fallocate(state().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, held.in_file,
+                static_cast<off_t>(held.bytes));
+    }
+    the_machine().gpus.at(held.properties.location.id).used_bytes -= held.bytes;
+  }
   state().pages.erase(handle);
+}
+
+CUmemGenericAllocationHandle add_page(const call& now, const page& made) {
+  CUmemGenericAllocationHandle handle = 1;
+  for (auto each = state().pages.begin(); each != state().pages.end() && each->first == handle;
+       ++each)
+    ++handle;
+  state().pages.emplace(handle, made);
+  ++now.context().objects;
+  return handle;
 }
 
 page& page_of(const call& now, CUmemGenericAllocationHandle handle) {
@@ -183,6 +203,13 @@ std::optional<resolved> weir::standin::resolve(CUdeviceptr address, std::size_t 
     return std::nullopt;
   }
   return resolved{first, found->where};
+}
+
+bool weir::standin::has_memory(std::byte* first, std::size_t bytes) {
+  allocation* const found = find(first, bytes);
+  if (found == nullptr)
+    return msync(first - reinterpret_cast<std::uintptr_t>(first) % 4096, 1, MS_ASYNC) == 0;
+  return !found->is_range || for_each_mapping(*found, first, bytes, [](const mapping&) {});
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
@@ -304,12 +331,38 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes,
   if ((properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) != 0)
     return CUDA_ERROR_NOT_PERMITTED;
   if (!the_machine().gpus.at(properties->location.id).take(bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
-  *handle = 1;
-  while (state().pages.contains(*handle)) ++*handle;
-  state().pages.emplace(*handle, page{*properties, bytes, state().file_bytes});
-  state().file_bytes += static_cast<off_t>(bytes);
+  *handle = add_page(now, {*properties, bytes, state().file_bytes + note_bytes});
+  state().file_bytes += note_bytes + static_cast<off_t>(bytes);
   now.require(ftruncate(state().file, state().file_bytes) == 0, "the stand-in's file can grow");
-  ++now.context().objects;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void* exported, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  STANDIN_CALL(cuMemExportToShareableHandle, a_context | luck);
+  page& shared = page_of(now, handle);
+  now.require(flags == 0 && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
+                  (shared.properties.requestedHandleTypes & type) != 0,
+              "a page is exported as what it was made for");
+  const int file = open(("/proc/self/fd/" + std::to_string(state().file)).c_str(), O_RDWR);
+  const off_t note = lseek(file, shared.in_file - note_bytes, SEEK_SET);
+  if (pwrite(file, &shared.bytes, sizeof(shared.bytes), note) < 0)
+    return CUDA_ERROR_OPERATING_SYSTEM;
+  shared.is_exported = true;
+  *static_cast<int*>(exported) = file;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* exported,
+                                        CUmemAllocationHandleType type) {
+  STANDIN_CALL(cuMemImportFromShareableHandle, a_context | no_capture | luck);
+  now.require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, "the stand-in imports only files");
+  const int file = static_cast<int>(reinterpret_cast<std::intptr_t>(exported));
+  const off_t note = lseek(file, 0, SEEK_CUR);
+  page made{{}, 0, note + note_bytes};
+  if (pread(file, &made.bytes, sizeof(made.bytes), note) <= 0) return CUDA_ERROR_INVALID_VALUE;
+  made.imported_file = fcntl(file, F_DUPFD_CLOEXEC, 0);
+  *handle = add_page(now, made);
   return CUDA_SUCCESS;
 }
 
@@ -351,9 +404,9 @@ CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t offset,
   now.require(after == mappings.begin() ||
                   std::prev(after)->first + std::prev(after)->second.bytes <= first,
               "the addresses are mapped already");
-  now.require(
-      mmap(first, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, state().file, mapped.in_file) == first,
-      "the host has room for another mapping");
+  const int file = mapped.imported_file >= 0 ? mapped.imported_file : state().file;
+  now.require(mmap(first, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, file, mapped.in_file) == first,
+              "the host has room for another mapping");
   mappings.emplace(first, mapping{handle, bytes});
   ++mapped.mappings;
   return CUDA_SUCCESS;

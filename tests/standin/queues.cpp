@@ -39,9 +39,10 @@ bool advance(const point& end) {
 bool capture_forbids_unsafe_calls() {
   const CUstreamCaptureMode mine = this_thread().capture_mode;
   return mine != CU_STREAM_CAPTURE_MODE_RELAXED && any_queue([&](const queue& each) {
-           if (!each.captured || each.capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return false;
-           return each.capturer == std::this_thread::get_id() ||
-                  (mine == CU_STREAM_CAPTURE_MODE_GLOBAL && each.capture_mode == mine);
+           if (!each.captured || each.captured->mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+             return false;
+           return each.captured->capturer == std::this_thread::get_id() ||
+                  (mine == CU_STREAM_CAPTURE_MODE_GLOBAL && each.captured->mode == mine);
          });
 }
 
@@ -77,7 +78,8 @@ point call::enqueue(CUstream handle, command added) const {
   const std::shared_ptr<queue> work = queue_of(handle);
   if (work->captured) {
     require(added.after.empty(), "a captured stream waits for work outside the capture");
-    work->captured->push_back(std::move(added));
+    work->captured->graph->commands.push_back(std::move(added));
+    work->captured->loose_ends[work.get()] = ++work->captured->steps;
     return {};
   }
   if (work == context_->legacy) {

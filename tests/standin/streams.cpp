@@ -1,4 +1,4 @@
-// Streams, events, copies and graphs.
+// Streams, events and copies.
 
 #include <atomic>
 #include <cstring>
@@ -6,14 +6,6 @@
 #include "standin/machine.hpp"
 
 using namespace weir::standin;
-
-struct CUgraph_st {
-  std::vector<command> commands;
-};
-
-struct CUgraphExec_st {
-  std::vector<command> commands;
-};
 
 namespace {
 
@@ -31,6 +23,24 @@ CUevent_st& own_event(const call& now, CUevent handle) {
   CUevent_st& event = now.live(the_machine().events, handle);
   now.require(event.context == &now.context(), "the event belongs to another context");
   return event;
+}
+
+const point& outside_captures(const call& now, CUevent handle) {
+  const CUevent_st& event = own_event(now, handle);
+  now.require(!event.captured, "a captured event can never be polled or waited for");
+  return event.recorded;
+}
+
+void wait_in_capture(const call& now, queue& waiter, const CUevent_st& event) {
+  capture& its = *event.captured;
+  now.require(its.graph != nullptr, "the event's capture has ended");
+  now.require(!waiter.captured || waiter.captured == event.captured, "two captures are merged");
+  now.require(&waiter != waiter.context->legacy.get(), "this stream cannot be captured");
+  waiter.captured = event.captured;
+  const auto loose = its.loose_ends.find(event.captured_on);
+  if (loose != its.loose_ends.end() && loose->second <= event.captured_after)
+    its.loose_ends.erase(loose);
+  its.loose_ends[&waiter] = ++its.steps;
 }
 
 }  // namespace
@@ -88,7 +98,11 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   STANDIN_CALL(cuStreamWaitEvent, a_context | luck);
   now.require(flags == 0, "the stand-in knows no flags");
-  now.enqueue(stream, {.after = {now.live(the_machine().events, event).recorded}});
+  if (now.live(the_machine().events, event).captured) {
+    wait_in_capture(now, *now.queue_of(stream), *event);
+  } else {
+    now.enqueue(stream, {.after = {event->recorded}});
+  }
   return CUDA_SUCCESS;
 }
 
@@ -121,12 +135,16 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   STANDIN_CALL(cuEventRecord, streams_context | luck);
   if (now.is_in_another_context(stream)) return CUDA_ERROR_INVALID_CONTEXT;
-  now.require(!now.queue_of(stream)->captured,
-              "a captured event can never be polled or waited for");
   if (now.live(the_machine().events, event).context != &now.context())
     return CUDA_ERROR_INVALID_HANDLE;
   // With nothing to add, it uses no heap, which lets a test count its caller's use.
   const auto work = now.queue_of(stream);
+  event->captured = work->captured;
+  if (work->captured) {
+    event->captured_on = work.get();
+    event->captured_after = work->captured->steps;
+    return CUDA_SUCCESS;
+  }
   const bool adds_a_wait = work->blocking || the_machine().always_busy;
   event->recorded =
       adds_a_wait ? now.enqueue(stream, {}) : point{work, work->done + work->commands.size()};
@@ -135,14 +153,14 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventQuery(CUevent event) {
   STANDIN_CALL(cuEventQuery, a_context | no_capture | luck);
-  const point& end = own_event(now, event).recorded;
+  const point& end = outside_captures(now, event);
   const bool done = the_machine().always_busy ? !end.of || end.of->done >= end.count : advance(end);
   return done ? now.context().sticky_error : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
   STANDIN_CALL(cuEventSynchronize, a_context | no_capture | luck);
-  return now.wait_for(point(own_event(now, event).recorded));
+  return now.wait_for(point(outside_captures(now, event)));
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
@@ -157,70 +175,28 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUst
   return waits ? now.wait_for(end) : CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, std::size_t bytes, CUstream stream) {
+  STANDIN_CALL(cuMemcpyPeerAsync, a_context | luck);
+  const auto in = [&](CUcontext owner, CUdeviceptr address) {
+    thread_state& thread = this_thread();
+    thread.contexts.at(thread.depth++) = &now.live(the_machine().contexts, owner);
+    std::byte* const found = accessible(now, address, bytes).at;
+    --thread.depth;
+    return found;
+  };
+  std::byte* const target = in(to_context, to);
+  std::byte* const source = in(from_context, from);
+  now.enqueue(stream,
+              {[=] { std::memmove(target, source, bytes); }, {{target, bytes}, {source, bytes}}});
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes, CUstream stream) {
   STANDIN_CALL(cuMemsetD8Async, a_context | luck);
   const resolved target = accessible(now, to, bytes);
   now.require(to != reinterpret_cast<CUdeviceptr>(target.at) || !is_host(target.where),
               "this is the host's address");
   now.enqueue(stream, {[=] { std::memset(target.at, value, bytes); }, {{target.at, bytes}}});
-  return CUDA_SUCCESS;
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  STANDIN_CALL(cuThreadExchangeStreamCaptureMode, nothing);
-  std::swap(*mode, this_thread().capture_mode);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  STANDIN_CALL(cuStreamIsCapturing, streams_context | luck);
-  if (now.is_in_another_context(stream)) return CUDA_ERROR_INVALID_CONTEXT;
-  const auto asked = now.queue_of(stream);
-  for (const auto& each : now.context().queues) {
-    if (asked == now.context().legacy && each->blocking && each->captured) {
-      return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-    }
-  }
-  *status = asked->captured ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-  STANDIN_CALL(cuStreamBeginCapture, a_context);
-  const auto work = now.queue_of(stream);
-  now.require(work != now.context().legacy && !work->captured, "this stream cannot be captured");
-  work->captured.emplace();
-  work->capture_mode = mode;
-  work->capturer = std::this_thread::get_id();
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  STANDIN_CALL(cuStreamEndCapture, a_context);
-  auto& captured = now.queue_of(stream)->captured;
-  now.require(captured.has_value(), "the stream is not captured");
-  *graph = new CUgraph_st{*std::exchange(captured, std::nullopt)};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  STANDIN_CALL(cuGraphInstantiate, a_context);
-  *executable = new CUgraphExec_st{graph->commands};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  STANDIN_CALL(cuGraphLaunch, a_context);
-  for (const command& each : executable->commands) now.enqueue(stream, each);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  delete graph;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  delete executable;
   return CUDA_SUCCESS;
 }

@@ -96,4 +96,32 @@ void gate::open() {
   if (open_) std::exchange(open_, nullptr)();
 }
 
+event through_a_native_event(const device& owner, const event& point) {
+  const std::string& name = owner.info().name;
+  event adopted;
+  if (name == "cpu") adopted = cpu::adopt_event(cpu::native(point));
+  if (name.starts_with("cuda")) {
+    const detail::in_context scope(cuda::context(owner));
+    cu::event native = nullptr;
+    detail::cuda_api().cuEventCreate(&native, cu::no_timing);
+    cuda::record(owner, native, point);
+    adopted = cuda::adopt_event(owner, native);
+    detail::cuda_api().cuEventDestroy(native);
+  }
+  if (name.starts_with("metal")) {
+    const auto native = detail::objc::own(detail::mtl::new_shared_event(metal::native(owner)));
+    metal::signal(owner, native.get(), 3, point);
+    adopted = metal::adopt_event(owner, native.get(), 3);
+  }
+  if (name.starts_with("opencl")) {
+    cl_event native = opencl::make_native(owner, point);
+    adopted = opencl::adopt_event(owner, native);
+    OPENCL(clReleaseEvent)(native);
+  }
+#ifdef WEIR_TESTS_SYCL
+  if (name.starts_with("sycl")) adopted = through_a_sycl_event(owner, point);
+#endif
+  return adopted;
+}
+
 }  // namespace weir::test

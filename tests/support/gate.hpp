@@ -23,4 +23,7 @@ class gate {
   std::function<void()> open_;
 };
 
+/// Makes the back end's own kind of event at `point`, and adopts that. Not for `sim`.
+event through_a_native_event(const device& owner, const event& point);
+
 }  // namespace weir::test

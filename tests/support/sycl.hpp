@@ -13,4 +13,6 @@ std::function<void()> hold_sycl_stream(const stream& held);
 detail::scan_handle load_compose_on_sycl(const device& owner, std::size_t item_bytes,
                                          detail::kernel_shape shape);
 
+event through_a_sycl_event(const device& owner, const event& point);
+
 }  // namespace weir::test

@@ -27,4 +27,8 @@ detail::scan_handle load_compose_on_sycl(const device& owner, std::size_t item_b
   return item_bytes == sizeof(largest) ? load(largest()) : load(std::uint8_t());
 }
 
+event through_a_sycl_event(const device& owner, const event& point) {
+  return sycl::adopt_event(owner, sycl::native(owner, point));
+}
+
 }  // namespace weir::test

@@ -49,6 +49,16 @@ class cpu_device final : public device_state {
                              roomy_address(room_bytes));
   }
 
+  std::size_t shared_page_bytes() override { return host_page_bytes(); }
+
+  std::unique_ptr<region> allocate_shared(std::size_t bytes) override {
+    return map_cpu_page(shared_from_this(), {make_memory_file(bytes), bytes});
+  }
+
+  std::unique_ptr<region> import_pages(std::vector<shared_page> pages) override {
+    return map_cpu_page(shared_from_this(), std::move(pages.at(0)));
+  }
+
  private:
   bool ranges_grow_ = mappings_go_where_asked();
 };
@@ -91,6 +101,21 @@ stream adopt_stream(executor submit, stream_options options) {
   if (!submit) throw invalid_argument("weir::cpu::adopt_stream needs an executor");
   return access::wrap(
       std::make_shared<detail::cpu_stream>(detail::the_cpu(), options, std::move(submit)));
+}
+
+event adopt_event(std::shared_future<void> ready) {
+  if (!ready.valid()) throw invalid_argument("cannot adopt a future that has no state");
+  const stream waiting = access::wrap(detail::the_cpu()).make_stream();
+  launch(waiting, [ready = std::move(ready)] { ready.wait(); });
+  return waiting.record();
+}
+
+std::shared_future<void> native(const event& point) {
+  std::promise<void> passed;
+  std::shared_future<void> ready = passed.get_future();
+  launch(detail::stream_behind(access::wrap(detail::the_cpu()), point),
+         [passed = std::move(passed)]() mutable { passed.set_value(); });
+  return ready;
 }
 
 adopted_memory adopt_memory(void* address, std::size_t bytes) {

@@ -72,7 +72,32 @@ class cpu_range final : public region {
   std::shared_ptr<poison_map> poison_;
 };
 
+class cpu_shared_memory final : public region {
+ public:
+  cpu_shared_memory(std::shared_ptr<device_state> device, std::byte* first, shared_page page)
+      : region(std::move(device), first), page_(std::move(page)) {}
+
+  ~cpu_shared_memory() override {
+    if (!process_is_exiting()) unmap_shared(host(), page_.bytes);
+  }
+
+  std::pair<std::vector<shared_page>, std::size_t> export_pages(extent bytes) override {
+    std::vector<shared_page> only;
+    only.push_back({duplicate(page_.file.get()), page_.bytes});
+    return {std::move(only), bytes.begin};
+  }
+
+ private:
+  shared_page page_;
+};
+
 }  // namespace
+
+std::unique_ptr<region> map_cpu_page(std::shared_ptr<device_state> device, shared_page page) {
+  std::byte* const first = page.file ? map_shared(page.file, page.bytes) : nullptr;
+  if (first == nullptr) return nullptr;
+  return std::make_unique<cpu_shared_memory>(std::move(device), first, std::move(page));
+}
 
 std::unique_ptr<region> reserve_cpu_range(std::shared_ptr<device_state> device, std::size_t bytes,
                                           std::size_t alignment, void* hint) {

@@ -11,4 +11,7 @@ namespace weir::detail {
 std::unique_ptr<region> reserve_cpu_range(std::shared_ptr<device_state> device, std::size_t bytes,
                                           std::size_t alignment, void* hint);
 
+/// Null if it has no file, or there are no addresses.
+std::unique_ptr<region> map_cpu_page(std::shared_ptr<device_state> device, shared_page page);
+
 }  // namespace weir::detail

@@ -33,6 +33,7 @@ class cpu_stream final : public stream_state {
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
   void relocate(const location& to, const location& from) override;
+  void hold_for_host(std::function<void()> blocks) override { launch_callable(std::move(blocks)); }
   bool retain_until_done(const std::shared_ptr<void>& object) override;
   void report_failure() override;
 

@@ -3,6 +3,7 @@ target_sources(weir_pool PRIVATE
   device.cpp
   discovery.cpp
   events.cpp
+  gates.cpp
   kernels.cpp
   memory.cpp
   native.cpp

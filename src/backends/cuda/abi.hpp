@@ -8,8 +8,10 @@
 
 #include <weir/cuda.hpp>
 
-struct CUevent_st;
+struct CUgraph_st;
+struct CUgraphNode_st;
 struct CUgreenCtx_st;
+struct CUuserObject_st;
 
 namespace weir::detail::cu {
 
@@ -74,6 +76,10 @@ using image = CUmod_st*;
   each(non_blocking, 1, CU_STREAM_NON_BLOCKING) \
   each(no_timing, 2, CU_EVENT_DISABLE_TIMING) \
   each(not_capturing, 0, CU_STREAM_CAPTURE_STATUS_NONE) \
+  each(capture_is_active, 1, CU_STREAM_CAPTURE_STATUS_ACTIVE) \
+  each(no_destructor_sync, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) \
+  each(move_reference, 1, CU_GRAPH_USER_OBJECT_MOVE) \
+  each(until_reached, 0, CU_STREAM_WAIT_VALUE_GEQ) \
   each(relaxed_capture, 2, CU_STREAM_CAPTURE_MODE_RELAXED)
 // clang-format on
 
@@ -166,14 +172,23 @@ using get_proc_address = status(const char*, void**, int, std::uint64_t, int*);
   each(cuMemMap, 10020, (address, std::size_t, std::size_t, page_handle, flags64)) \
   each(cuMemUnmap, 10020, (address, std::size_t)) \
   each(cuMemSetAccess, 10020, (address, std::size_t, const page_access*, std::size_t)) \
+  each(cuMemExportToShareableHandle, 10020, (void*, page_handle, int, flags64)) \
+  each(cuMemImportFromShareableHandle, 10020, (page_handle*, void*, int)) \
   each(cuPointerGetAttribute, 4000, (void*, int, address)) \
   each(cuMemcpyAsync, 4000, (address, address, std::size_t, stream)) \
+  each(cuMemcpyPeerAsync, 4000, (address, context, address, context, std::size_t, stream)) \
   each(cuMemsetD8Async, 3020, (address, unsigned char, std::size_t, stream)) \
   each(cuStreamCreate, 2000, (stream*, unsigned)) \
   each(cuStreamDestroy, 4000, (stream)) \
   each(cuStreamGetCtx, 9020, (stream, context*)) \
   each(cuStreamGetId, 12000, (stream, unsigned long long*)) \
   each(cuStreamIsCapturing, 10000, (stream, int*)) \
+  each(cuStreamGetCaptureInfo, 11030, (stream, int*, std::uint64_t*, CUgraph_st**, \
+                                       CUgraphNode_st* const**, std::size_t*)) \
+  each(cuUserObjectCreate, 11030, (CUuserObject_st**, void*, void (*)(void*), unsigned, unsigned)) \
+  each(cuUserObjectRelease, 11030, (CUuserObject_st*, unsigned)) \
+  each(cuGraphRetainUserObject, 11030, (CUgraph_st*, CUuserObject_st*, unsigned, unsigned)) \
+  each(cuStreamWaitValue32, 11070, (stream, address, std::uint32_t, unsigned)) \
   each(cuStreamWaitEvent, 3020, (stream, event, unsigned)) \
   each(cuEventCreate, 2000, (event*, unsigned)) \
   each(cuEventDestroy, 4000, (event)) \

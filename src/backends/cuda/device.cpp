@@ -1,6 +1,7 @@
 #include "backends/cuda/device.hpp"
 
 #include <array>
+#include <bit>
 #include <string>
 
 #include "backends/cuda/memory.hpp"
@@ -121,6 +122,36 @@ std::unique_ptr<region> cuda_device::reserve(std::size_t bytes, std::size_t /*ro
 
 std::unique_ptr<region> cuda_device::stitch(std::span<const range_part> parts) {
   return stitch_cuda_pages(self(), parts);
+}
+
+bool cuda_device::wait_for_all_work() {
+  const beside_captures scope(context());
+  cuda_check(cuda_api().cuCtxSynchronize(), "cuCtxSynchronize");
+  return true;
+}
+
+std::size_t cuda_device::shared_page_bytes() {
+  return pages_.can_export() ? pages_.smallest_bytes() : device_state::shared_page_bytes();
+}
+
+// A new page may hold what this process last kept in it.
+std::unique_ptr<region> cuda_device::allocate_shared(std::size_t bytes) {
+  std::unique_ptr<region> made = reserve_cuda_range(self(), bytes);
+  if (!made || !made->commit({0, bytes}, std::bit_ceil(bytes))) return nullptr;
+  const std::shared_ptr<stream_state> clearing = make_stream({});
+  clearing->fill({made.get(), 0, bytes, 0, bytes}, 0);
+  try {
+    clearing->wait_on_host(clearing->seal());
+  } catch (const error&) {
+    if (!wait_until_idle()) keep_until_exit(std::move(made));
+    throw;
+  }
+  return made;
+}
+
+std::unique_ptr<region> cuda_device::import_pages(std::vector<shared_page> pages) {
+  (void)shared_page_bytes();
+  return import_cuda_pages(self(), pages);
 }
 
 }  // namespace weir::detail

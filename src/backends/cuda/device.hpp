@@ -7,6 +7,7 @@
 
 #include "backends/cuda/api.hpp"
 #include "backends/cuda/events.hpp"
+#include "backends/cuda/gates.hpp"
 #include "backends/cuda/page_source.hpp"
 #include "device/backend.hpp"
 
@@ -30,6 +31,7 @@ class cuda_device final : public device_state {
   [[nodiscard]] std::size_t free_bytes() const;
 
   [[nodiscard]] event_stock& events() { return events_; }
+  [[nodiscard]] gate_stock& gates() { return gates_; }
 
   /// Waits for the whole context, which cannot be done during a capture. Returns whether it did.
   /// A context that has failed runs nothing more, so that counts as done.
@@ -44,6 +46,13 @@ class cuda_device final : public device_state {
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
   std::unique_ptr<region> stitch(std::span<const range_part> parts) override;
+  bool wait_for_all_work() override;
+  [[nodiscard]] bool reaches(const device_state& other) const override {
+    return other.backend() == backend();
+  }
+  std::size_t shared_page_bytes() override;
+  std::unique_ptr<region> allocate_shared(std::size_t bytes) override;
+  std::unique_ptr<region> import_pages(std::vector<shared_page> pages) override;
 
  private:
   void unload_unused();
@@ -53,6 +62,7 @@ class cuda_device final : public device_state {
   cuda_page_source pages_;
   bool integrated_;
   event_stock events_{context()};
+  gate_stock gates_{context()};
 
   std::mutex unloading_;
   std::vector<cu::image> unused_modules_;

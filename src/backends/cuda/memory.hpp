@@ -44,5 +44,7 @@ std::unique_ptr<region> reserve_cuda_range(const std::shared_ptr<cuda_device>& d
                                            std::size_t bytes);
 std::unique_ptr<region> stitch_cuda_pages(const std::shared_ptr<cuda_device>& device,
                                           std::span<const range_part> parts);
+std::unique_ptr<region> import_cuda_pages(const std::shared_ptr<cuda_device>& device,
+                                          std::span<const shared_page> pages);
 
 }  // namespace weir::detail

@@ -72,8 +72,29 @@ adopted_memory adopt_memory(const device& owner, void* address, std::size_t byte
                       bytes);
 }
 
+event adopt_event(const device& owner, CUevent_st* handle) {
+  if (handle == nullptr) throw invalid_argument("cannot adopt a null CUDA event");
+  const detail::in_context scope(context(owner));
+  const stream waiting = owner.make_stream();
+  detail::cuda_check(detail::cuda_api().cuStreamWaitEvent(native(waiting), handle, 0),
+                     "cuStreamWaitEvent");
+  return waiting.record();
+}
+
+void record(const device& owner, CUevent_st* handle, const event& point) {
+  if (handle == nullptr) throw invalid_argument("cannot record a null CUDA event");
+  const detail::in_context scope(context(owner));
+  const stream waiting = detail::stream_behind(owner, point);
+  detail::cuda_check(detail::cuda_api().cuEventRecord(handle, native(waiting)), "cuEventRecord");
+}
+
 capture_scope::capture_scope(const stream& captured) : captured_(captured) {
-  detail::cuda_stream_of(captured).begin_capture();
+  detail::cuda_stream_of(captured).begin_capture(nullptr);
+}
+
+capture_scope::capture_scope(const stream& captured, const graph_memory& shared)
+    : captured_(captured) {
+  detail::cuda_stream_of(captured).begin_capture(access::shared_state(shared));
 }
 
 capture_scope::~capture_scope() {

@@ -17,6 +17,9 @@ class cuda_page_source {
 
   /// 0 without virtual memory.
   [[nodiscard]] std::size_t smallest_bytes() const { return smallest_bytes_; }
+  [[nodiscard]] bool can_export() const {
+    return !kinds_.empty() && (kinds_[first_kind_].shareable_as & cu::file_handle) != 0;
+  }
 
   // These need the context to be current, and give nothing if the driver has no memory.
   std::optional<cu::page_handle> create(std::size_t bytes);

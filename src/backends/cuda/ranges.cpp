@@ -43,9 +43,10 @@ class cuda_range final : public cuda_region {
     unmap(pages);
   }
 
-  /// Fills a new range with pages that stay their owners'.
-  bool borrow(std::span<const range_part> parts) {
+  /// The pages stay their owners'.
+  bool borrow(std::span<const range_part> parts) override {
     const beside_captures scope(owner().context());
+    unmap({0, bytes_});  // what an earlier try has left
     std::size_t at = 0;
     for (const auto& [range, pages] : parts) {
       auto& lender = static_cast<cuda_range&>(*range);
@@ -55,6 +56,39 @@ class cuda_range final : public cuda_region {
         if (!map(at, {each->second.bytes, each->second.handle, false})) return false;
         at += each->second.bytes;
       }
+    }
+    return owner().pages().grant_access(start(), bytes_);
+  }
+
+  std::pair<std::vector<shared_page>, std::size_t> export_pages(extent bytes) override {
+    const beside_captures scope(owner().context());
+    const std::lock_guard lock(lock_);
+    std::vector<shared_page> pages;
+    std::size_t first = bytes.begin;
+    for (auto each = by_end_.upper_bound(bytes.begin);
+         each != by_end_.end() && each->first - each->second.bytes < bytes.end; ++each) {
+      int number = -1;
+      cuda_check(
+          cuda_api().cuMemExportToShareableHandle(&number, each->second.handle, cu::file_handle, 0),
+          "cuMemExportToShareableHandle");
+      const descriptor inheritable(number);
+      pages.push_back({duplicate(number), each->second.bytes});
+      first = std::min(first, each->first - each->second.bytes);
+    }
+    return {std::move(pages), bytes.begin - first};
+  }
+
+  bool import(std::span<const shared_page> pages) {
+    const beside_captures scope(owner().context());
+    std::size_t at = 0;
+    for (const auto& [file, bytes] : pages) {
+      cu::page_handle handle = 0;
+      const cu::status status = cuda_api().cuMemImportFromShareableHandle(
+          &handle, cu::as_pointer(static_cast<cu::address>(file.get())), cu::file_handle);
+      if (!cuda_got_memory(status, "cuMemImportFromShareableHandle") ||
+          !map(at, {bytes, handle, true}))
+        return false;
+      at += bytes;
     }
     return owner().pages().grant_access(start(), bytes_);
   }
@@ -142,6 +176,14 @@ std::unique_ptr<region> stitch_cuda_pages(const std::shared_ptr<cuda_device>& de
   for (const range_part& each : parts) bytes += each.pages.size();
   std::unique_ptr<cuda_range> made = reserve(device, bytes);
   return made && made->borrow(parts) ? std::move(made) : nullptr;
+}
+
+std::unique_ptr<region> import_cuda_pages(const std::shared_ptr<cuda_device>& device,
+                                          std::span<const shared_page> pages) {
+  std::size_t bytes = 0;
+  for (const shared_page& each : pages) bytes += each.bytes;
+  std::unique_ptr<cuda_range> made = reserve(device, bytes);
+  return made && made->import(pages) ? std::move(made) : nullptr;
 }
 
 }  // namespace weir::detail

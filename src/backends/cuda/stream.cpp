@@ -1,6 +1,7 @@
 #include "backends/cuda/stream.hpp"
 
 #include <atomic>
+#include <thread>
 
 #include "backends/cuda/memory.hpp"
 #include "device/access.hpp"
@@ -89,7 +90,7 @@ cu::stream cuda_stream::handle() const {
 }
 
 bool cuda_stream::may_be_captured() const {
-  return exposed() && (!captures_are_announced_ || owner_.capturing());
+  return exposed() && (!captures_are_announced_ || owner_.capturing() || has_joined_a_capture());
 }
 
 bool cuda_stream::is_capturing_in_context() const {
@@ -139,17 +140,84 @@ void cuda_stream::refuse_if_capturing(const char* what) const {
 }
 
 bool cuda_stream::is_captured() const {
-  return stream_state::is_captured() || driver_is_capturing();
+  return capture_declared() || driver_is_capturing();
 }
 
-void cuda_stream::admit_allocation() {
-  stream_state::admit_allocation();
+std::shared_ptr<graph_lane> cuda_stream::admit_allocation() {
   if (is_another_threads()) {
     throw invalid_argument(
         "this is another thread's default stream; adopt CU_STREAM_PER_THREAD in each thread");
   }
-  if (driver_is_capturing()) refuse_allocation_in_capture();
-  make_owed_fence();
+  std::shared_ptr<graph_lane> captured = stream_state::admit_allocation();
+  if (!captured) make_owed_fence();
+  return captured;
+}
+
+/// Any use of the legacy stream would spoil the capture of one that is ordered with it.
+std::pair<std::uint64_t, CUgraph_st*> cuda_stream::capture() const {
+  const in_context scope(owner_.context());
+  int state = cu::not_capturing;
+  std::uint64_t id = 0;
+  CUgraph_st* graph = nullptr;
+  const cu::status status =
+      cuda_api().cuStreamGetCaptureInfo(handle(), &state, &id, &graph, nullptr, nullptr);
+  if (status == cu::capture_implicit) {
+    throw error("cannot use the legacy stream of " + device().info().name +
+                " while a stream that is ordered with it is being captured");
+  }
+  cuda_check(status, "cuStreamGetCaptureInfo");
+  if (state != cu::capture_is_active)
+    throw error("the capture of a stream of " + device().info().name + " has been spoiled");
+  return {id, graph};
+}
+
+std::optional<std::uint64_t> cuda_stream::capture_id() const {
+  if (is_another_threads() || !driver_is_capturing()) return std::nullopt;
+  return capture().first;
+}
+
+// Copies and executables of the graph inherit the object, and so do launches that are under way.
+void cuda_stream::give_to_graph(std::shared_ptr<void> token, const graph_state& /*memory*/) {
+  CUgraph_st* const graph = capture().second;
+  const in_context scope(owner_.context());
+  auto kept = std::make_unique<std::shared_ptr<void>>(std::move(token));
+  const auto let_go = [](void* gone) { delete static_cast<std::shared_ptr<void>*>(gone); };
+  CUuserObject_st* object = nullptr;
+  cuda_check(cuda_api().cuUserObjectCreate(&object, kept.get(), let_go, 1, cu::no_destructor_sync),
+             "cuUserObjectCreate");
+  std::ignore = kept.release();
+  const cu::status status =
+      cuda_api().cuGraphRetainUserObject(graph, object, 1, cu::move_reference);
+  if (status != cu::success) cuda_api().cuUserObjectRelease(object, 1);
+  cuda_check(status, "cuGraphRetainUserObject");
+}
+
+std::shared_ptr<void> cuda_stream::mark_in_capture() {
+  auto mark = std::make_shared<cuda_event>(owner_.events().lend());
+  const in_context scope(owner_.context());
+  cuda_check(cuda_api().cuEventRecord(mark->get(), handle()), "cuEventRecord");
+  return mark;
+}
+
+void cuda_stream::wait_in_capture(void* mark) {
+  expose();
+  const in_context scope(owner_.context());
+  cuda_check(cuda_api().cuStreamWaitEvent(handle(), static_cast<cuda_event*>(mark)->get(), 0),
+             "cuStreamWaitEvent");
+}
+
+void cuda_stream::hold_for_host(std::function<void()> blocks) {
+  refuse_if_capturing("add a wait to");
+  const gate_stock::gate gate = owner_.gates().take();
+  std::thread([blocks = std::move(blocks), device = owner_.self(), gate] {
+    blocks();
+    if (!device->is_gone()) device->gates().open(gate);
+  }).detach();
+  const in_context scope(owner_.context());
+  cuda_check(
+      cuda_api().cuStreamWaitValue32(handle(), gate.on_device, gate.open_at, cu::until_reached),
+      "cuStreamWaitValue32");
+  note_command();
 }
 
 void cuda_stream::launch(cu::function kernel, const cuda::launch_shape& shape, void** arguments) {
@@ -161,25 +229,42 @@ void cuda_stream::launch(cu::function kernel, const cuda::launch_shape& shape, v
   note_command();
 }
 
-void cuda_stream::copy(cu::address to, cu::address from, std::size_t bytes) {
+void cuda_stream::copy_bytes(cu::address to, cu::address from, std::size_t bytes) {
   const in_context scope(owner_.context());
   cuda_check(cuda_api().cuMemcpyAsync(to, from, bytes, handle()), "cuMemcpyAsync");
   note_command();
 }
 
 void cuda_stream::upload(const location& to, const void* from) {
-  copy(cuda_address(to), cu::as_address(from), to.size);
+  copy_bytes(cuda_address(to), cu::as_address(from), to.size);
 }
 
 void cuda_stream::download(void* to, const location& from) {
-  copy(cu::as_address(to), cuda_address(from), from.size);
+  copy_bytes(cu::as_address(to), cuda_address(from), from.size);
 }
 
 // A copy that fails later takes the whole context with it, so there is nothing to wait for.
 void cuda_stream::relocate(const location& to, const location& from) {
   const in_context scope(owner_.context());
   refuse_if_capturing("move a buffer on");
-  copy(cuda_address(to), cuda_address(from), to.size);
+  copy_bytes(cuda_address(to), cuda_address(from), to.size);
+}
+
+// Only this call is sure to work on pages of a GPU that is no peer.
+void cuda_stream::copy(const location& to, const location& from) {
+  const auto is_remote = [&](const location& place) {
+    return &place.base->device() != &device() && place.base->host() == nullptr;
+  };
+  if (!is_remote(to) && !is_remote(from))
+    return copy_bytes(cuda_address(to), cuda_address(from), to.size);
+  const auto context_of = [](const location& place) {
+    return static_cast<cuda_device&>(place.base->device()).context();
+  };
+  const in_context scope(owner_.context());
+  cuda_check(cuda_api().cuMemcpyPeerAsync(cuda_address(to), context_of(to), cuda_address(from),
+                                          context_of(from), to.size, handle()),
+             "cuMemcpyPeerAsync");
+  note_command();
 }
 
 void cuda_stream::fill(const location& to, std::uint8_t value) {

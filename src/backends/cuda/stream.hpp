@@ -41,7 +41,6 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   bool is_still_the_same();
   /// How many fences have been made since that was last asked.
   [[nodiscard]] epoch doubted_fences() const { return excess(sealed(), ordered_through()); }
-  [[noreturn]] void refuse_allocation_in_capture() const { refuse_in_capture("allocate on"); }
   /// A free during a capture got no fence.
   void make_owed_fence() {
     if (eager()) seal_through(open() - 1);
@@ -50,7 +49,12 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   void launch(cu::function kernel, const cuda::launch_shape& shape, void** arguments);
 
   [[nodiscard]] bool is_captured() const override;
-  void admit_allocation() override;
+  std::shared_ptr<graph_lane> admit_allocation() override;
+  [[nodiscard]] std::optional<std::uint64_t> capture_id() const override;
+  void give_to_graph(std::shared_ptr<void> token, const graph_state& memory) override;
+  std::shared_ptr<void> mark_in_capture() override;
+  void hold_for_host(std::function<void()> blocks) override;
+  void copy(const location& to, const location& from) override;
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
@@ -61,8 +65,10 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   bool is_passed(const cuda_event& fence) override;
   void host_waits_for(const cuda_event& fence) override;
   void enqueue_wait(const cuda_event& fence) override;
+  void wait_in_capture(void* mark) override;
 
-  void copy(cu::address to, cu::address from, std::size_t bytes);
+  [[nodiscard]] std::pair<std::uint64_t, CUgraph_st*> capture() const;
+  void copy_bytes(cu::address to, cu::address from, std::size_t bytes);
   [[nodiscard]] unsigned long long driver_id() const;
   [[nodiscard]] bool may_be_captured() const;
   [[nodiscard]] bool is_capturing_in_context() const;

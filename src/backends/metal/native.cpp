@@ -74,6 +74,19 @@ adopted_memory adopt_memory(const device& owner, void* buffer) {
                       mtl::length(buffer));
 }
 
+event adopt_event(const device& owner, void* handle, std::uint64_t value) {
+  if (handle == nullptr) throw invalid_argument("cannot adopt a null Metal object");
+  const stream waiting = owner.make_stream();
+  encode(waiting, [&](void* commands) { mtl::encode_wait(commands, handle, value); });
+  return waiting.record();
+}
+
+void signal(const device& owner, void* handle, std::uint64_t value, const event& point) {
+  if (handle == nullptr) throw invalid_argument("cannot signal a null Metal event");
+  encode(detail::stream_behind(owner, point),
+         [&](void* commands) { mtl::encode_signal(commands, handle, value); });
+}
+
 void encode(const stream& on, const std::function<void(void*)>& commands) {
   detail::metal_stream_of(on).encode(commands);
 }

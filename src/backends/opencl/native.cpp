@@ -76,6 +76,29 @@ stream adopt_stream(const device& owner, cl_command_queue queue, stream_options 
   return access::wrap(std::move(state));
 }
 
+event adopt_event(const device& owner, cl_event handle) {
+  refuse_unless(handle != nullptr, "a null OpenCL handle");
+  refuse_unless(
+      cl_info<cl_context>(cl().clGetEventInfo, handle, CL_EVENT_CONTEXT) == context(owner),
+      "an event of another context; adopt its context first");
+  // Nothing else may ever submit the command that the event is of.
+  if (auto* const its =
+          cl_info<cl_command_queue>(cl().clGetEventInfo, handle, CL_EVENT_COMMAND_QUEUE))
+    detail::cl_check(cl().clFlush(its), "clFlush");
+  const stream waiting = owner.make_stream();
+  detail::cl_check(cl().clEnqueueBarrierWithWaitList(native(waiting), 1, &handle, nullptr),
+                   "a wait");
+  return waiting.record();
+}
+
+cl_event make_native(const device& owner, const event& point) {
+  const stream waiting = detail::stream_behind(owner, point);
+  cl_event made = nullptr;
+  detail::cl_check(cl().clEnqueueMarkerWithWaitList(native(waiting), 0, nullptr, &made),
+                   "a marker");
+  return made;
+}
+
 adopted_memory adopt_memory(const device& owner, cl_mem buffer) {
   detail::opencl_device& native = opencl_device_of(owner);
   auto held = retained(buffer, cl().clRetainMemObject, cl().clReleaseMemObject);

@@ -70,8 +70,7 @@ void opencl_stream::fill(const location& to, std::uint8_t value) {
   });
 }
 
-// A driver may find only when the copy runs that it has no memory behind the new buffer.
-void opencl_stream::relocate(const location& to, const location& from) {
+cl_ref<cl_event> opencl_stream::enqueue_copy(const location& to, const location& from) {
   const opencl::native_span target = opencl_buffer::native(to);
   const opencl::native_span source = opencl_buffer::native(from);
   cl_ref<cl_event> copied;
@@ -83,7 +82,12 @@ void opencl_stream::relocate(const location& to, const location& from) {
     if (status == CL_SUCCESS) copied = cl_own(made, cl().clReleaseEvent);
     return status;
   });
-  host_waits_for(copied);
+  return copied;
+}
+
+// A driver may find only when the copy runs that it has no memory behind the new buffer.
+void opencl_stream::relocate(const location& to, const location& from) {
+  host_waits_for(enqueue_copy(to, from));
 }
 
 cl_ref<cl_event> opencl_stream::enqueue_fence() {

@@ -23,8 +23,10 @@ class opencl_stream final : public fenced_stream<cl_ref<cl_event>> {
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
   void relocate(const location& to, const location& from) override;
+  void copy(const location& to, const location& from) override { enqueue_copy(to, from); }
 
  private:
+  cl_ref<cl_event> enqueue_copy(const location& to, const location& from);
   cl_ref<cl_event> enqueue_fence() override;
   bool is_passed(const cl_ref<cl_event>& fence) override;
   void host_waits_for(const cl_ref<cl_event>& fence) override;

@@ -24,12 +24,13 @@ sim_device::sim_device(const sim::options& chosen)
 
 memory_traits sim_device::traits(memory kind) {
   if (kind == spill_memory) return {.account = &spill_ledger_};
-  if (kind == memory::managed) return {.account = &account()};
-  if (kind != memory::device) return {.account = host_ledger().get()};
+  if (kind == memory::managed) return {.account = &account(), .watches_blocks = true};
+  if (kind != memory::device) return {.account = host_ledger().get(), .watches_blocks = true};
   return {.account = &account(),
           .page_bytes = driver.options().page_bytes,
           .pages = page_kind::handles,
-          .ranges_grow = driver.ranges_grow};
+          .ranges_grow = driver.ranges_grow,
+          .watches_blocks = true};
 }
 
 std::shared_ptr<stream_state> sim_device::make_stream(stream_options options) {

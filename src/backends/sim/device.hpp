@@ -19,6 +19,10 @@ class sim_device final : public device_state {
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
   std::unique_ptr<region> stitch(std::span<const range_part> parts) override;
+  bool wait_for_all_work() override {
+    driver.host_waits_for_all();
+    return true;
+  }
 
   sim_driver driver;
 

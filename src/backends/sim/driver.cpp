@@ -7,6 +7,8 @@
 
 #include <weir/error.hpp>
 
+#include "backends/sim/graph.hpp"
+
 namespace weir::detail {
 namespace {
 
@@ -42,14 +44,20 @@ void sim_driver::note(sim_history::fault fault) {
   if (fault && faults_.size() < faults_kept) faults_.push_back(std::move(*fault));
 }
 
+void sim_driver::take_in_news() {
+  if (!news->any) return;
+  const std::lock_guard lock(news->lock);
+  host_clock_.join(news->clock);
+  news->any = false;
+}
+
 sim_moment sim_driver::host_step() {
+  take_in_news();
   host_clock_.tick(0);
   return {0, host_clock_};
 }
 
-sim::queue_handle sim_driver::create_queue() {
-  const std::lock_guard lock(mutex_);
-  must_pass(sim_call::create_queue);
+std::shared_ptr<sim_queue> sim_driver::new_queue() {
   // A queue that the host has seen to its end hands on its place in the clocks, which would
   // otherwise grow for ever: whatever the new one does comes after that end.
   const auto is_over = [&](const auto& each) {
@@ -62,9 +70,15 @@ sim::queue_handle sim_driver::create_queue() {
     (*made)->actor = running_.size();
   }
   (*made)->clock = host_clock_;
+  return *made;
+}
+
+sim::queue_handle sim_driver::create_queue() {
+  const std::lock_guard lock(mutex_);
+  must_pass(sim_call::create_queue);
   auto slot = std::find(by_handle_.begin(), by_handle_.end(), nullptr);
   if (slot == by_handle_.end()) slot = by_handle_.emplace(slot);
-  *slot = *made;
+  *slot = new_queue();
   return static_cast<sim::queue_handle>(slot - by_handle_.begin());
 }
 
@@ -90,6 +104,7 @@ void sim_driver::prepare(sim::queue_handle handle, sim_queue& queue, sim_call ki
     note(what);
     throw error("sim: " + what);
   }
+  take_in_news();
   queue.clock.join(host_clock_);
 }
 
@@ -115,6 +130,44 @@ sim_fence sim_driver::enqueue_fence(sim::queue_handle handle, sim_queue& queue) 
   const std::lock_guard lock(mutex_);
   prepare(handle, queue, sim_call::fence);
   return {by_handle_[static_cast<std::size_t>(handle)], queue.clock};
+}
+
+// Each branch but the first runs on a queue of its own, and the launch ends when they all have.
+void sim_driver::enqueue_graph(sim::queue_handle handle, sim_queue& queue,
+                               const std::shared_ptr<sim_graph>& graph) {
+  const std::lock_guard lock(mutex_);
+  prepare(handle, queue, sim_call::enqueue);
+  std::vector branches{by_handle_[static_cast<std::size_t>(handle)]};
+  while (branches.size() < graph->branches) branches.push_back(new_queue());
+  const auto wait = [](sim_queue& waiter, const sim_fence& fence) {
+    waiter.clock.join(fence.clock);
+    push(waiter, nullptr, fence);
+  };
+  const std::uint64_t launched_at = ++time;
+  std::map<std::size_t, sim_fence> marks;
+  for (std::size_t i = 0; i < graph->steps.size(); ++i) {
+    const sim_graph::step& next = graph->steps[i];
+    sim_queue& on = *branches[next.branch];
+    if (next.what == sim_graph::step::mark) marks[i] = {branches[next.branch], on.clock};
+    if (next.what == sim_graph::step::wait) wait(on, marks.at(next.waits_for));
+    if (next.what != sim_graph::step::work) continue;
+    const sim_replay replay{next.captured_at, launched_at, graph->memory};
+    const auto effect = [graph, &next, replay](const sim_moment& now) {
+      graph->finished.join(now.clock);
+      return next.effect({now.actor, now.clock, &replay});
+    };
+    push(on, effect, std::nullopt);
+  }
+  for (std::size_t i = 1; i < branches.size(); ++i) wait(queue, {branches[i], branches[i]->clock});
+}
+
+void sim_driver::host_waits_for_all() {
+  const std::lock_guard lock(mutex_);
+  must_pass(sim_call::host_wait);
+  for (const auto& each : running_) {
+    run_through(*each, each->clock[each->actor]);
+    host_clock_.join(each->clock);
+  }
 }
 
 bool sim_driver::is_passed(const sim_fence& fence) {

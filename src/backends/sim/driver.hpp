@@ -20,7 +20,15 @@
 
 namespace weir::detail {
 
+class sim_graph;
 struct sim_queue;
+
+/// What the host has come to know outside any driver call.
+struct sim_news {
+  std::atomic<bool> any{false};
+  brief_lock lock;
+  sim_clock clock;
+};
 
 struct sim_fence {
   std::shared_ptr<sim_queue> queue;
@@ -73,10 +81,13 @@ class sim_driver {
   void enqueue(sim::queue_handle handle, sim_queue& queue, sim_effect effect);
   void enqueue_wait(sim::queue_handle handle, sim_queue& queue, const sim_fence& fence);
   sim_fence enqueue_fence(sim::queue_handle handle, sim_queue& queue);
+  void enqueue_graph(sim::queue_handle handle, sim_queue& queue,
+                     const std::shared_ptr<sim_graph>& graph);
   bool is_passed(const sim_fence& fence);
   /// Runs what the fence depends on, and nothing else.
   void host_waits_for(const sim_fence& fence, sim_call kind = sim_call::host_wait);
   bool step();
+  void host_waits_for_all();
 
   /// False if the call is made to fail.
   bool reserve();
@@ -93,6 +104,10 @@ class sim_driver {
 
   void fail_call(std::size_t calls_before);
   std::vector<std::string> faults();
+
+  /// Orders the host's captures and launches, and the blocks that are handed out meanwhile.
+  std::atomic<std::uint64_t> time{0};
+  const std::shared_ptr<sim_news> news = std::make_shared<sim_news>();
 
   // For weir's own tests.
 
@@ -117,6 +132,8 @@ class sim_driver {
   void run_through(sim_queue& queue, std::uint64_t tick);
   void note(sim_history::fault fault);
   sim_moment host_step();
+  void take_in_news();
+  std::shared_ptr<sim_queue> new_queue();
 
   sim::options options_;
   fork_safe<std::mutex> mutex_;

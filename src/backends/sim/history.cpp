@@ -48,7 +48,7 @@ sim_history::fault sim_history::check(extent bytes, const sim_moment& now, bool 
       if (now.clock[earlier.actor] >= earlier.tick) return;
       report(std::string("unordered with a ") + kind + " by " + name_of(earlier.actor));
     };
-    if (needs_memory && !here.mapped) report("which have no memory");
+    if (needs_memory && !here.mapped) report("which have no memory: it has gone back, or sleeps");
     order(here.written, "write");
     if (!writes) return;
     for (const touch& reader : here.read_since) order(reader, "read");

@@ -25,10 +25,18 @@ class sim_clock {
   std::vector<std::uint64_t> ticks_;
 };
 
+/// A graph's command. The times are those of `sim_driver::time`.
+struct sim_replay {
+  std::uint64_t captured_at;
+  std::uint64_t launched_at;
+  const void* memory;
+};
+
 /// One step of the host or a queue.
 struct sim_moment {
   std::size_t actor;
   const sim_clock& clock;
+  const sim_replay* replay = nullptr;
 };
 
 /// What bytes hold: one value, or part of an upload.

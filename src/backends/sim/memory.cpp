@@ -9,8 +9,19 @@ namespace weir::detail {
 namespace {
 
 constexpr const char* stale_span = "a command uses a stale span: its buffer has moved since";
+constexpr const char* lost_block = "a graph uses memory that a pool has handed out again";
 
 }  // namespace
+
+bool sim_storage::is_lost_to(const sim_replay& command, extent bytes) {
+  const std::lock_guard lock(handed_out_lock);
+  bool lost = false;
+  handed_out.for_each_within(bytes.begin, bytes.end, [&](auto, auto, const handing_out& last) {
+    lost |= last.time > command.captured_at && last.time < command.launched_at &&
+            last.memory != command.memory;
+  });
+  return lost;
+}
 
 std::unique_ptr<region> sim_region::stitch(std::shared_ptr<device_state> device, sim_driver& driver,
                                            std::span<const range_part> parts) {
@@ -79,7 +90,23 @@ bool sim_region::commit(extent part, std::size_t page_bytes) {
   return true;
 }
 
+bool sim_region::borrow(std::span<const range_part> parts) {
+  for (const auto& [range, pages] : parts)
+    static_cast<sim_region*>(range)->count_whole_pages(pages);
+  page_calls += stitched_pages_ + 1;
+  return driver_.map(storage_->history, {0, bytes_}, false);
+}
+
+void sim_region::note_handed_out(extent bytes, const graph_state* owner) {
+  const std::lock_guard lock(storage_->handed_out_lock);
+  storage_->handed_out.add(bytes.begin, bytes.end, {++driver_.time, owner}, false);
+}
+
 void sim_region::decommit(extent pages) {
+  if (stitched_pages_ != 0) {
+    page_calls += stitched_pages_;
+    return driver_.release(storage_->history, bytes_, false);
+  }
   const std::size_t count = count_whole_pages(pages);
   driver_.unmap(storage_->history, pages);
   page_calls += 2 * count;
@@ -118,7 +145,11 @@ sim_history::fault sim_bytes::for_each_part(extent wanted, const sim_moment& now
                                             Visit visit) const {
   if (stale_) return stale_span;
   wanted = {bytes_.begin + wanted.begin, bytes_.begin + wanted.end};
-  if (storage_->parts.empty()) return visit(*storage_, wanted, 0);
+  const auto check = [&](sim_storage& in, extent bytes, std::size_t skipped) {
+    sim_history::fault met = visit(in, bytes, skipped);
+    return now.replay != nullptr && in.is_lost_to(*now.replay, bytes) ? lost_block : met;
+  };
+  if (storage_->parts.empty()) return check(*storage_, wanted, 0);
   sim_history::fault found = storage_->history.read(wanted, now);
   std::size_t at = 0;
   for (const auto& [range, pages] : storage_->parts) {
@@ -126,7 +157,7 @@ sim_history::fault sim_bytes::for_each_part(extent wanted, const sim_moment& now
     const std::size_t begin = pages.begin + (common.begin - at);
     at += pages.size();
     if (common.size() == 0) continue;
-    auto met = visit(*range, extent{begin, begin + common.size()}, common.begin - wanted.begin);
+    auto met = check(*range, extent{begin, begin + common.size()}, common.begin - wanted.begin);
     if (!found) found = std::move(met);
   }
   return found;
@@ -174,6 +205,12 @@ sim_history::fault sim_bytes::write(const sim_moment& now, const void* from) con
 }
 
 sim_history::fault sim_bytes::copy(const sim_moment& now, const sim_bytes& from) const {
+  if (storage_->real || from.storage_->real) {
+    std::vector<std::byte> bytes(bytes_.size());
+    const sim_history::fault reading = from.read(now, bytes.data());
+    const sim_history::fault writing = write(now, bytes.data());
+    return reading ? reading : writing;
+  }
   const sim_history::fault reading = from.read(now);
   const auto visit = [&](sim_storage& target, extent bytes, std::size_t skipped) {
     const auto take = [&](sim_storage& source, extent there, std::size_t done) {

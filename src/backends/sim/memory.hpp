@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/sim/driver.hpp"
+#include "core/address_ranges.hpp"
 #include "device/page_table.hpp"
 #include "device/stream_state.hpp"
 
@@ -20,12 +21,23 @@ struct sim_storage {
     extent pages;
   };
 
+  struct handing_out {
+    std::uint64_t time;
+    const void* memory;  ///< Of the graph that got the block, or null.
+
+    bool operator==(const handing_out&) const = default;
+  };
+
+  [[nodiscard]] bool is_lost_to(const sim_replay& command, extent bytes);
+
   /// If it is stitched, this follows only its addresses, and the parts have the contents.
   sim_history history;
   std::vector<part> parts;
   /// For the kinds that the host touches.
   std::unique_ptr<std::byte, decltype(&std::free)> real{nullptr, &std::free};
   bool on_device = true;
+  long_lock handed_out_lock;
+  address_ranges<handing_out> handed_out;
 };
 
 class sim_region final : public region {
@@ -44,6 +56,8 @@ class sim_region final : public region {
   void resize(std::size_t bytes) override;
   bool commit(extent part, std::size_t page_bytes) override;
   void decommit(extent pages) override;
+  bool borrow(std::span<const range_part> parts) override;
+  void note_handed_out(extent bytes, const graph_state* owner) override;
   std::unique_ptr<region> make_view() override { return std::make_unique<sim_region>(this); }
   void go_stale() noexcept override { stale_ = true; }
 
@@ -76,7 +90,6 @@ class sim_bytes {
   [[nodiscard]] sim_history::fault fill(const sim_moment& now, std::uint8_t value) const;
   /// Without `from`, the host has written real memory itself.
   [[nodiscard]] sim_history::fault write(const sim_moment& now, const void* from) const;
-  /// For memory that is not real.
   [[nodiscard]] sim_history::fault copy(const sim_moment& now, const sim_bytes& from) const;
 
  private:

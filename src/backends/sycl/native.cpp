@@ -42,6 +42,22 @@ stream adopt_stream(const device& owner, const ::sycl::queue& queue, stream_opti
   return access::wrap(std::move(adopted));
 }
 
+::sycl::event native(const device& owner, const event& point) {
+  ::sycl::queue waiting = native(detail::stream_behind(owner, point));
+  return detail::sycl_call(
+      "a fence", [&] { return waiting.ext_oneapi_get_last_event().value_or(::sycl::event()); });
+}
+
+event adopt_event(const device& owner, const ::sycl::event& point) {
+  const stream waiting = owner.make_stream();
+  detail::as_native<detail::sycl_stream>(waiting, "sycl")
+      .command("a wait", [&](::sycl::handler& next) {
+        next.depends_on(point);
+        next.ext_oneapi_barrier();
+      });
+  return waiting.record();
+}
+
 adopted_memory adopt_memory(const device& owner, void* address, std::size_t bytes) {
   using ::sycl::usm::alloc;
   detail::sycl_device& state = sycl_device_of(owner);

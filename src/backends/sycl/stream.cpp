@@ -36,20 +36,20 @@ void sycl_stream::keep_order() {
   if (!in_order_) queue_->ext_oneapi_submit_barrier();
 }
 
-void sycl_stream::copy(void* to, const void* from, std::size_t bytes) {
+void sycl_stream::copy_bytes(void* to, const void* from, std::size_t bytes) {
   command("a copy", [&](::sycl::handler& next) { next.memcpy(to, from, bytes); });
 }
 
 void sycl_stream::upload(const location& to, const void* from) {
-  copy(usm_address(to), from, to.size);
+  copy_bytes(usm_address(to), from, to.size);
 }
 
 void sycl_stream::download(void* to, const location& from) {
-  copy(to, usm_address(from), from.size);
+  copy_bytes(to, usm_address(from), from.size);
 }
 
 void sycl_stream::relocate(const location& to, const location& from) {
-  copy(usm_address(to), usm_address(from), to.size);
+  copy_bytes(usm_address(to), usm_address(from), to.size);
 }
 
 void sycl_stream::fill(const location& to, std::uint8_t value) {

@@ -51,7 +51,7 @@ class sycl_stream final : public fenced_stream<sycl_fence> {
   void host_waits_for(const sycl_fence& fence) override;
   void enqueue_wait(const sycl_fence& fence) override;
 
-  void copy(void* to, const void* from, std::size_t bytes);
+  void copy_bytes(void* to, const void* from, std::size_t bytes);
   void keep_order();
 
   std::shared_ptr<::sycl::queue> queue_;

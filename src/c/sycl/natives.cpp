@@ -24,8 +24,16 @@ const natives& sycl_natives() {
         return std::make_shared<::sycl::queue>(weir::sycl::native(on));
       },
       .native_memory =
-          [](span memory) {
-            return std::pair<void*, std::size_t>(weir::sycl::pointer(memory), 0);
+          [](span memory) { return std::pair<void*, std::size_t>(weir::sycl::pointer(memory), 0); },
+      .adopt_event =
+          [](const device& owner, void* handle, std::uint64_t /*value*/) {
+            return weir::sycl::adopt_event(
+                owner, given(static_cast<::sycl::event*>(handle), "the SYCL event"));
+          },
+      .native_event =
+          [](const device& owner, const event& point, void* handle, std::uint64_t /*value*/) {
+            given(static_cast<::sycl::event*>(handle), "the SYCL event") =
+                weir::sycl::native(owner, point);
           }};
   return all;
 }

@@ -3,6 +3,8 @@ target_sources(weir_pool PRIVATE
   backing.cpp
   gap_map.cpp
   gap_tracker.cpp
+  graph_places.cpp
+  labels.cpp
   paged_backing.cpp
   pool_parts.cpp
   pool_state.cpp

@@ -52,8 +52,26 @@ backing::backing(const setup& given)
       budget_(given.options.budget),
       keep_free_bytes_(given.keep_free_bytes) {}
 
-std::size_t backing::budget_left() const {
-  return budget_.value_or(SIZE_MAX) - charged_bytes();
+void backing::set_cap(std::optional<std::size_t> bytes) {
+  budget_ = bytes && *bytes < first_budget_.value_or(SIZE_MAX) ? bytes : first_budget_;
+}
+
+std::shared_ptr<void> backing::charge_shared(std::size_t bytes) {
+  struct charge {
+    std::shared_ptr<device_state> device;
+    ledger& account;
+    std::shared_ptr<std::atomic<std::size_t>> total;
+    std::size_t bytes = 0;
+
+    ~charge() {
+      *total -= bytes;
+      account.refund(ledger::pools, bytes);
+    }
+  };
+  const std::shared_ptr<charge> made(new charge{held_->device, held_->account, shared_bytes_});
+  if (bytes > budget_left() || !held_->account.try_charge(ledger::pools, bytes)) return nullptr;
+  *shared_bytes_ += made->bytes = bytes;
+  return made;
 }
 
 std::int64_t backing::ledger_left() const {

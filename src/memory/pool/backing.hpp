@@ -13,6 +13,7 @@
 #include "memory/pool/growth_rules.hpp"
 #include "memory/pool/observer.hpp"
 #include "memory/pool/page_layout.hpp"
+#include "memory/pool/place_set.hpp"
 #include "memory/pool/resident_set.hpp"
 #include "memory/pool/size_history.hpp"
 #include "memory/pool/stream_table.hpp"
@@ -27,6 +28,7 @@ struct request {
   std::size_t alignment;
   stream_id stream;
   growth_policy growth = growth_policy::generous;
+  bool is_for_a_graph = false;
 };
 
 /// What came of asking for more memory.
@@ -84,7 +86,17 @@ class backing {
 
   /// What is held, and what is on its way from or to the driver.
   [[nodiscard]] std::size_t charged_bytes() const { return held_->charged_bytes; }
-  [[nodiscard]] std::size_t budget_left() const;
+  /// Less what its shared buffers have.
+  [[nodiscard]] std::size_t own_budget() const {
+    return excess(budget_.value_or(SIZE_MAX), *shared_bytes_);
+  }
+  [[nodiscard]] std::size_t budget_left() const { return excess(own_budget(), charged_bytes()); }
+  /// From now on the pool does not grow past this, nor past the budget that it was made with.
+  void set_cap(std::optional<std::size_t> bytes);
+  [[nodiscard]] bool has_cap() const { return budget_ != first_budget_; }
+  [[nodiscard]] std::size_t shared_bytes() const { return *shared_bytes_; }
+  /// Charges a shared buffer for as long as the result lives. Null if there is no room.
+  [[nodiscard]] std::shared_ptr<void> charge_shared(std::size_t bytes);
   /// What this pool may still take from the ledger. It can be negative.
   [[nodiscard]] std::int64_t ledger_left() const;
   [[nodiscard]] std::size_t room() const;
@@ -144,6 +156,16 @@ class backing {
   /// Gives back the addresses past the last memory.
   virtual void return_addresses(may_unlock /*lock*/) {}
 
+  // For pages that sleep. The blocks over them stay as they are. The caller sees to it that nothing
+  // else grows or gives back meanwhile, and that no stream uses them.
+
+  [[nodiscard]] const place_set& sleeping() const { return sleeping_; }
+  virtual void put_to_sleep(const run& /*pages*/, may_unlock /*lock*/) {}
+  /// If that is not `done`, some of them may be awake.
+  virtual growth::kind wake(const run& /*pages*/, may_unlock /*lock*/) { return growth::refused; }
+  /// As `return_to_driver`, for pages that sleep. The result has the views that had any of them.
+  virtual region_list forget_sleeping(block_id /*id*/) { return {}; }
+
  protected:
   explicit backing(const setup& given);
 
@@ -185,6 +207,7 @@ class backing {
   transit& under_way_;
   page_layout pages_;
   std::size_t initial_bytes_;
+  place_set sleeping_;
 
  private:
   struct tally {
@@ -213,6 +236,9 @@ class backing {
   memory_traits traits_;
   growth_rules rules_;
   std::optional<std::size_t> budget_;
+  std::optional<std::size_t> first_budget_ = budget_;
+  std::shared_ptr<std::atomic<std::size_t>> shared_bytes_ =
+      std::make_shared<std::atomic<std::size_t>>(0);
   std::size_t keep_free_bytes_;
 };
 

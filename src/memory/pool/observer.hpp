@@ -92,7 +92,7 @@ class observer_list {
   }
 
   std::size_t count_ = 0;
-  std::array<std::shared_ptr<pool_observer>, 4> all_;
+  std::array<std::shared_ptr<pool_observer>, 6> all_;
 };
 
 }  // namespace weir::detail

@@ -133,6 +133,49 @@ class paged_backing final : public backing {
     }
   }
 
+  void put_to_sleep(const run& pages, may_unlock lock) override {
+    region& range = range_of(pages.segment);
+    sleeping_.add(pages);  // from now on, frees there are put off
+    try {
+      take_away(range, pages.bytes, lock, [&] { range.decommit(pages.bytes); });
+    } catch (...) {
+      sleeping_.remove(pages);
+      throw;
+    }
+    stats_.held_bytes -= pages.bytes.size();
+    refund(pages.bytes.size());
+  }
+
+  growth::kind wake(const run& pages, may_unlock lock) override {
+    region& range = range_of(pages.segment);
+    for (extent rest = pages.bytes; rest.size() != 0;) {
+      const auto stretch = pages_[pages.segment].first_stretch(rest);
+      const extent part = stretch.first;
+      const growth::kind outcome = charge_for(part.size(), lock, [&] {
+        return commit_all(range, {{no_block, part}}, stretch.second);
+      });
+      if (outcome != growth::done) return outcome;
+      stats_.held_bytes += part.size();
+      stats_.peak_held_bytes = std::max(stats_.peak_held_bytes, stats_.held_bytes);
+      sleeping_.remove({no_block, pages.segment, part});
+      rest.begin = part.end;
+    }
+    return growth::done;
+  }
+
+  region_list forget_sleeping(block_id id) override {
+    const run pages = whole_block(blocks_, id);
+    pages_.change(pages.segment).isolate(pages.bytes);
+    region_list stale =
+        views().take_those_with({pages.segment, pages.bytes.begin, pages.bytes.end});
+    pages_.change(pages.segment).remove(pages.bytes);
+    sleeping_.remove(pages);
+    stats_.held_bytes += pages.bytes.size();
+    note_released(id);
+    blocks_.vacate(id);
+    return stale;
+  }
+
  private:
   /// Pages to commit under one vacant block.
   struct piece {
@@ -146,10 +189,12 @@ class paged_backing final : public backing {
     return round_up(place.bytes.end, page_) > range_of(place.segment).reserved_bytes();
   }
 
-  /// A 64th of the pool, or up to four times that under a large block.
-  [[nodiscard]] std::size_t page_for(std::size_t new_bytes) const {
+  /// A 128th of the pool, or up to eight times that under a large block. A graph stitches only
+  /// the pages that it has whole, so its own stay small.
+  [[nodiscard]] std::size_t page_for(std::size_t new_bytes, bool is_for_a_graph) const {
     const std::size_t held = stats_.held_bytes + new_bytes;
-    return stitches() ? rules().page_near(std::clamp(new_bytes / 8, held / 64, held / 16)) : page_;
+    const std::size_t most = held / (is_for_a_graph ? 128 : 16);
+    return stitches() ? rules().page_near(std::clamp(new_bytes / 8, held / 128, most)) : page_;
   }
 
   /// Where to stop committing, if the room allowed it. A block that may move out gets pages that
@@ -248,7 +293,7 @@ class paged_backing final : public backing {
     std::vector<piece> pieces = missing_pieces(place);
     region& range = range_of(place.segment);
     const std::size_t least = missing_bytes(place, 0);
-    const std::size_t page = page_for(least);
+    const std::size_t page = page_for(least, want.is_for_a_graph);
     extent& last = pieces.back().pages;
     const std::size_t end = std::min({generous_end(last, page, want.growth),
                                       blocks_[pieces.back().id].end(), range.reserved_bytes()});

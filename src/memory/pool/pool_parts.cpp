@@ -5,10 +5,26 @@
 
 namespace weir::detail {
 
+bool pool_parts::sleeps(const allocation& held) const {
+  const block_id first = held.block();
+  const std::span<const block_id> all = blocks_of(held, first);
+  return std::any_of(all.begin(), all.end(), [&](block_id id) {
+    return source->sleeping().overlaps(whole_block(blocks, id));
+  });
+}
+
+void pool_parts::await_being_awake(may_unlock lock) const {
+  for (unsigned round = 0; mode == wakefulness::changing; ++round)
+    lock.without([&] { back_off(round); });
+  if (mode == wakefulness::asleep)
+    throw error("cannot allocate on " + device.info().name + " while the pool is asleep; wake it");
+}
+
 // The parent will write the free pages again, and the child would then keep the old ones.
 void pool_parts::repair_after_fork() noexcept {
   if (under_way.any()) gaps->stop();
   under_way.forget_after_fork();
+  if (mode == wakefulness::changing) mode = wakefulness::asleep;
   const std::size_t page = host_page_bytes();
   blocks.for_each([&](block_id id) {
     if (blocks[id].is_in_transit()) blocks.hand_out(id);  // to a thread that is gone
@@ -33,12 +49,14 @@ void pool_parts::check() const {
     if (each.shelf == shelf::live) live += each.size;
   });
   stitches.check();
+  held -= source->sleeping().bytes();
   const std::size_t charged = source->charged_bytes();
   const std::size_t asked = stats.live_bytes;
   require(held == stats.held_bytes, "the held bytes are those under blocks");
   require(under_way.any() ? held <= charged : held == charged, "what is held is charged");
-  require(charged <= source->budget().value_or(SIZE_MAX), "the budget holds");
-  require(live >= asked && (live == 0) == (asked == 0), "live blocks hold the bytes");
+  require(charged <= source->own_budget() || source->has_cap(), "the budget holds");
+  require(live >= asked && (live == 0) == (asked == 0 && freed_asleep.empty()),
+          "live blocks hold the bytes");
 }
 
 }  // namespace weir::detail

@@ -5,14 +5,23 @@
 #include <weir/pool.hpp>
 
 #include "blocks/offset_allocator.hpp"
+#include "core/address_table.hpp"
+#include "memory/pool/allocation_fields.hpp"
 #include "memory/pool/backing.hpp"
 #include "memory/pool/gap_tracker.hpp"
+#include "memory/pool/labels.hpp"
 #include "memory/pool/observer.hpp"
 #include "memory/pool/stitcher.hpp"
 #include "memory/pool/stream_order.hpp"
 #include "memory/pool/transit.hpp"
 
 namespace weir::detail {
+
+enum class wakefulness : std::uint8_t {
+  awake,     ///< Though pages that lie wholly under live blocks may sleep.
+  asleep,    ///< Nothing is handed out or given back.
+  changing,  ///< The same, but callers wait for the outcome.
+};
 
 /// All that the pool's lock guards.
 struct pool_parts {
@@ -28,10 +37,21 @@ struct pool_parts {
         device(owner),
         self(as_lender) {}
 
+  /// The pieces of a stitched block, or else just `first`, which is the allocation's.
+  [[nodiscard]] std::span<const block_id> blocks_of(const allocation& held,
+                                                    const block_id& first) const {
+    if (view_of(held) == no_view) return {&first, 1};
+    return source->views()[view_of(held)].pieces;
+  }
+  [[nodiscard]] bool sleeps(const allocation& held) const;
+  /// Throws `weir::error` if it is asleep.
+  void await_being_awake(may_unlock lock) const;
+
   void repair_after_fork() noexcept;
   /// Throws `weir::error` naming the first broken invariant.
   void check() const;
 
+  wakefulness mode = wakefulness::awake;
   pool_stats stats;
   offset_allocator blocks;
   observer_list observers;
@@ -42,6 +62,9 @@ struct pool_parts {
   stitcher stitches;
   /// Of the search that holds the lock. It is kept so that a warm pool does not use the heap.
   std::vector<block_id> seeds;
+  address_table<label> labels;  ///< By the id of a live block.
+  /// Freed while they slept. Their blocks stay live until a wake.
+  std::vector<allocation> freed_asleep;
 
   device_state& device;
   const lender& self;  ///< What the ledger knows this pool as.

@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "device/access.hpp"
+#include "device/attention.hpp"
+#include "memory/pool/graph_places.hpp"
 #include "memory/pool/poisoner.hpp"
 #include "memory/pool/reclaim.hpp"
 #include "memory/pool/shortage.hpp"
@@ -12,14 +14,6 @@
 namespace weir {
 namespace detail {
 namespace {
-
-stream_id home_of(const allocation& held) {
-  return static_cast<stream_id>(held.stream());
-}
-
-view_id view_of(const allocation& held) {
-  return static_cast<view_id>(held.stream() >> 16);
-}
 
 /// The caller mostly moves the buffer next, 16 bytes at a time. That stalls the processor unless
 /// the bytes were also written so.
@@ -84,24 +78,61 @@ void pool_state::take_initial_bytes(std::size_t bytes) {
 template <class Keep>
 bool pool_state::allocate_and(allocation& made, std::size_t bytes, stream_state& on,
                               std::size_t alignment, placement how, Keep keep) {
-  std::size_t wider_alignment = 0;  // than every block has
-  if (is_unusual(bytes, on, alignment)) [[unlikely]] {
-    if (!screen(bytes, on, alignment)) return bytes == 0;
-    if (alignment > block_alignment_) wider_alignment = alignment;
-  }
-  const std::size_t size = round_up(bytes, block_alignment_);
-
+  if (is_unusual(bytes, on, alignment)) [[unlikely]]
+    return allocate_with_care(made, bytes, on, alignment, how, keep);
   const std::lock_guard lock(lock_);
   const stream_id asker = parts_.order.id_of(on, may_unlock(lock_));
-  const bool any_hole_will_do = wider_alignment == 0 && how != placement::planned;
-  const block_id id = any_hole_will_do ? parts_.blocks.take(size, asker) : no_block;
-  if (id != no_block) [[likely]] {
-    hand_out(made, id, bytes, asker);
-  } else if (!search_for(made, bytes, wider_alignment, asker, how)) {
-    return false;
-  }
+  if (!take(made, bytes, 0, asker, how, how != placement::planned)) return false;
   keep();
   return true;
+}
+
+template <class Keep>
+[[gnu::noinline]] bool pool_state::allocate_with_care(allocation& made, std::size_t bytes,
+                                                      stream_state& on, std::size_t alignment,
+                                                      placement how, Keep keep) {
+  check_alignment(alignment);
+  check_device("the stream", on.device(), device());
+  if (bytes == 0) return true;
+  const auto lane = on.guarded() || device().capturing() ? on.admit_allocation() : nullptr;
+  if (lane && how != placement::usual) on.refuse_in_capture("allocate a buffer that may move on");
+  if (bytes > largest_request_ || alignment > max_bytes) return false;
+
+  const std::size_t wider_alignment = alignment > block_alignment_ ? alignment : 0;
+  const std::lock_guard lock(lock_);
+  const stream_id asker = parts_.order.id_of(lane ? *lane : on, may_unlock(lock_));
+  const bool any_hole_will_do = wider_alignment == 0 && how != placement::planned &&
+                                parts_.order.streams()[asker].graph == nullptr;
+  if (!take(made, bytes, wider_alignment, asker, how, any_hole_will_do)) return false;
+  annotate(made);
+  keep();
+  return true;
+}
+
+bool pool_state::take(allocation& made, std::size_t bytes, std::size_t wider_alignment,
+                      stream_id asker, placement how, bool any_hole_will_do) {
+  const block_id id = any_hole_will_do && parts_.mode == wakefulness::awake
+                          ? parts_.blocks.take(round_up(bytes, block_alignment_), asker)
+                          : no_block;
+  if (id == no_block) [[unlikely]]
+    return search_for(made, bytes, wider_alignment, asker, how);
+  hand_out(made, id, bytes, asker);
+  return true;
+}
+
+void pool_state::annotate(allocation& made) {
+  const graph_state* const graph = parts_.order.streams()[home_of(made)].graph;
+  const label* const name = current_label();
+  made.block_and_stream |=
+      (graph != nullptr ? graphs_mark : 0) | (name != nullptr ? label_mark : 0);
+  const bool is_watched = parts_.source->traits().watches_blocks && allocations_need_attention();
+  const block_id first = made.block();
+  for (const block_id id : parts_.blocks_of(made, first)) {
+    const block& piece = parts_.blocks[id];
+    if (name != nullptr) parts_.labels.add(id, *name);
+    if (is_watched)
+      parts_.blocks.segments()[piece.segment].memory->note_handed_out(piece.bytes(), graph);
+  }
 }
 
 bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
@@ -134,6 +165,22 @@ bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
   return held.pool != nullptr;
 }
 
+std::uintptr_t pool_state::retake_address(const allocation& old, std::span<const run> places) {
+  const std::lock_guard lock(lock_);
+  parts_.await_being_awake(may_unlock(lock_));
+  const stream_id lane = home_of(old);
+  const std::vector<block_id> pieces = retake_places(parts_, lane, places);
+  allocation made = old;
+  made.block_and_stream = fields_of(pieces.front(), lane, view_of(old)) | graphs_mark;
+  if (view_of(old) != no_view) {
+    const extent bytes{old.offset, old.offset + round_up(old.size, block_alignment_)};
+    parts_.source->views().occupy(view_of(old), pieces, bytes);
+  }
+  count_as_live(made);
+  by_address_.add(made.base->address() + made.offset, made);
+  return made.base->address() + made.offset;
+}
+
 allocation pool_state::at_address(std::uintptr_t address) {
   const std::lock_guard lock(lock_);
   const allocation* const found = by_address_.find(address);
@@ -148,7 +195,7 @@ std::vector<std::uintptr_t> pool_state::addresses() {
 void pool_state::hand_out(allocation& made, block_id id, std::size_t bytes, stream_id asker) {
   const block& taken = parts_.blocks[id];
   fill_in(made, {this, parts_.blocks.segments()[taken.segment].memory, taken.offset, bytes,
-                 id | std::uint64_t{asker} << 32});
+                 fields_of(id, asker)});
   parts_.order.note_allocated(asker);
   if (sizes_ != nullptr) [[unlikely]]
     sizes_->note(round_up(bytes, block_alignment_));
@@ -167,26 +214,19 @@ bool pool_state::is_unusual(std::size_t bytes, const stream_state& on,
                             std::size_t alignment) const {
   // Subtracting 1 makes 0 the largest value.
   return bytes - 1 >= largest_request_ || alignment - 1 >= block_alignment_ ||
-         (alignment & (alignment - 1)) != 0 || on.guarded();
-}
-
-/// Throws for a request that is wrong. Returns whether it is worth looking for a block.
-[[gnu::noinline]] bool pool_state::screen(std::size_t bytes, stream_state& on,
-                                          std::size_t alignment) const {
-  check_alignment(alignment);
-  check_device("the stream", on.device(), device());
-  if (bytes == 0) return false;
-  if (on.guarded()) on.admit_allocation();
-  return bytes <= largest_request_ && alignment <= max_bytes;
+         (alignment & (alignment - 1)) != 0 || on.guarded() || allocations_need_attention();
 }
 
 [[gnu::noinline]] bool pool_state::search_for(allocation& made, std::size_t bytes,
                                               std::size_t alignment, stream_id asker,
                                               placement how) {
+  parts_.await_being_awake(may_unlock(lock_));
+  const transit::slow_call searching(parts_.under_way);
   const request want{round_up(bytes, block_alignment_), std::max(alignment, block_alignment_),
                      asker};
   // A pool that spills is often full, and then need not look.
-  if (how == placement::movable && parts_.stats.live_bytes + want.size > limit_bytes())
+  if (how == placement::movable &&
+      parts_.stats.live_bytes + want.size > limit_bytes() + parts_.source->sleeping().bytes())
     return false;
   search looking(parts_, want, may_unlock(lock_));
   const block_id id = looking.find(how);
@@ -196,17 +236,10 @@ bool pool_state::is_unusual(std::size_t bytes, const stream_state& on,
     return true;
   }
   const stitched_view& view = parts_.source->views()[looking.view()];
-  made = {this, view.memory.get(), view.block.begin, bytes,
-          id | std::uint64_t{asker} << 32 | std::uint64_t{looking.view()} << 48};
+  made = {this, view.memory.get(), view.block.begin, bytes, fields_of(id, asker, looking.view())};
   for (std::size_t i = 0; i < view.pieces.size(); ++i) parts_.order.note_allocated(asker);
   count_as_live(made);
   return true;
-}
-
-std::span<const block_id> pool_state::blocks_of(const allocation& held,
-                                                const block_id& first) const {
-  if (view_of(held) == no_view) return {&first, 1};
-  return parts_.source->views()[view_of(held)].pieces;
 }
 
 void pool_state::free(const allocation& held, stream_state* last_user, epoch covering) noexcept {
@@ -221,8 +254,8 @@ void pool_state::free_and_unlock(const allocation& held, stream_state* last_user
   const stream_id home = home_of(held);
   const stream_id on = last_user == nullptr ? home : id_or_wait(*last_user, home);
   stream_order& order = parts_.order;
-  if (order.must_end_uses(parts_.blocks[id], on) || view_of(held) != no_view ||
-      parts_.observers.any()) [[unlikely]] {
+  if (order.must_end_uses(parts_.blocks[id], on) || !is_plain(held) || parts_.observers.any())
+      [[unlikely]] {
     free_slowly(held, on, covering);
   } else {
     order.shelve(id, home, on);
@@ -261,8 +294,16 @@ void pool_state::free_and_unlock(const allocation& held, stream_state* last_user
   const may_unlock lock(lock_);
   stream_order& order = parts_.order;
   const block_id first = held.block();
-  const std::span<const block_id> all = blocks_of(held, first);
-  const bool parks = order.must_end_uses(parts_.blocks[first], on);
+  const std::span<const block_id> all = parts_.blocks_of(held, first);
+  for (const block_id id : has_label(held) ? all : std::span<const block_id>())
+    parts_.labels.take(id);
+  if (parts_.sleeps(held)) return free_asleep(held);
+  const transit::slow_call freeing(parts_.under_way);
+  if (is_a_graphs(held)) {
+    on = order.route_to_lane(all, home_of(held), on, lock);
+    covering = open_epoch;
+  }
+  const bool parks = is_a_graphs(held) || order.must_end_uses(parts_.blocks[first], on);
   for (const block_id id : all) covering = order.end_uses(id, on, covering, lock);
   try {
     std::shared_ptr<void> token;
@@ -281,6 +322,16 @@ void pool_state::free_and_unlock(const allocation& held, stream_state* last_user
   for (const block_id id : all)
     parks ? order.park(id, home_of(held), on, covering) : order.shelve(id, home_of(held), on);
   if (view_of(held) != no_view) parts_.source->views().vacate(view_of(held));
+}
+
+void pool_state::free_asleep(const allocation& held) noexcept {
+  parts_.gaps->stop();
+  parts_.observers.note(event_of(pool_event::freed, held, home_of(held)));
+  try {
+    parts_.freed_asleep.push_back(held);
+  } catch (const std::bad_alloc&) {
+    // It stays taken, which is safe.
+  }
 }
 
 [[gnu::noinline]] void pool_state::tell_allocated(const allocation& made) noexcept {
@@ -302,11 +353,19 @@ pool_event pool_state::event_of(pool_event::kind what, const allocation& held, s
                                  [&](pool_observer& each) { each.follow_up(event); });
 }
 
-void pool_state::used_on(const allocation& held, stream_state& other) {
+bool pool_state::follows_captures(const allocation& held) {
   const std::lock_guard lock(lock_);
-  const stream_id user = parts_.order.id_of(other, may_unlock(lock_));
+  return parts_.order.streams()[home_of(held)].graph->rule() == graph_rule::between_graphs;
+}
+
+void pool_state::used_on(const allocation& held, stream_state& other) {
+  // Inside a capture, a graph's block can be used again once the streams have joined.
+  const auto lane = is_a_graphs(held) && follows_captures(held) ? other.lane() : nullptr;
+  const std::lock_guard lock(lock_);
+  const bool is_inside = lane && lane->graph().get() == parts_.order.streams()[home_of(held)].graph;
+  const stream_id user = parts_.order.id_of(is_inside ? *lane : other, may_unlock(lock_));
   const block_id first = held.block();
-  parts_.order.add_use(blocks_of(held, first), user);
+  parts_.order.add_use(parts_.blocks_of(held, first), user);
 }
 
 [[gnu::noinline]] out_of_memory pool_state::shortage(std::size_t bytes, stream_state* on,
@@ -339,12 +398,18 @@ out_of_memory pool_state::note_failure(std::size_t bytes, stream_state* on, cons
 
 pool_stats pool_state::stats() {
   const std::lock_guard lock(lock_);
-  return parts_.stats;
+  pool_stats now = parts_.stats;
+  now.graph_bytes = parts_.order.graph_bytes();
+  now.sleeping_bytes = parts_.source->sleeping().bytes();
+  now.shared_bytes = parts_.source->shared_bytes();
+  return now;
 }
 
 void pool_state::trim() {
   if (device().capturing() || device().is_gone()) return;
   const std::lock_guard lock(lock_);
+  if (parts_.mode != wakefulness::awake) return;
+  const transit::slow_call trimming(parts_.under_way);
   const may_unlock unlockable(lock_);
   parts_.order.pay_for_looking(SIZE_MAX);
   parts_.order.collect(no_stream, unlockable);
@@ -401,6 +466,7 @@ void pool_state::detach_recorder() {
 gap_map pool_state::survey() {
   if (device().capturing()) refuse_planning_in_capture(device());
   const std::lock_guard lock(lock_);
+  parts_.await_being_awake(may_unlock(lock_));
   gap_map copy = reclaimer(parts_, may_unlock(lock_)).survey(std::nullopt);
   copy.detach();
   return copy;
@@ -419,7 +485,8 @@ std::vector<run> pool_state::place_of(const allocation& held) {
     return {};
   }
   std::vector<run> places;
-  for (const block_id id : blocks_of(held, first)) places.push_back(whole_block(parts_.blocks, id));
+  for (const block_id id : parts_.blocks_of(held, first))
+    places.push_back(whole_block(parts_.blocks, id));
   return places;
 }
 
@@ -427,12 +494,16 @@ std::size_t pool_state::lendable_bytes() {
   if (device().capturing() || device().is_gone()) return 0;
   const std::lock_guard lock(lock_);
   parts_.order.collect(no_stream, may_unlock(lock_));
-  return excess(parts_.source->charged_bytes(), parts_.gaps->current().pinned_bytes());
+  if (parts_.mode != wakefulness::awake) return 0;
+  return excess(parts_.source->charged_bytes() + parts_.source->sleeping().bytes(),
+                parts_.gaps->current().pinned_bytes());
 }
 
 std::size_t pool_state::lend(std::size_t bytes) {
   if (device().capturing() || device().is_gone()) return 0;
   const std::lock_guard lock(lock_);
+  if (parts_.mode != wakefulness::awake) return 0;
+  const transit::slow_call lending(parts_.under_way);
   const may_unlock unlockable(lock_);
   const std::size_t before = parts_.source->charged_bytes();
   std::size_t given = 0;

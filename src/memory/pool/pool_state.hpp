@@ -44,6 +44,17 @@ class alignas(64) pool_state final : public lender {
   allocation at_address(std::uintptr_t address);
   std::vector<std::uintptr_t> addresses();
 
+  /// A graph's block that was freed becomes live again, at its old address. `places` are those that
+  /// `place_of` gave. Throws `weir::error` unless all of that is free, and the graph's.
+  std::uintptr_t retake_address(const allocation& old, std::span<const run> places);
+
+  /// For the pool's clients: gives what `work(parts, lock)` does, under the lock.
+  template <class Work>
+  auto with_parts(Work work) {
+    const std::lock_guard lock(lock_);
+    return work(parts_, may_unlock(lock_));
+  }
+
   /// Describes and records why `allocate` failed. `why` replaces the pool's own advice.
   out_of_memory shortage(std::size_t bytes, stream_state* on, const std::string& why = "");
   /// Records a request that fails without an exception.
@@ -88,17 +99,21 @@ class alignas(64) pool_state final : public lender {
                     placement how, Keep keep);
   [[nodiscard]] bool is_unusual(std::size_t bytes, const stream_state& on,
                                 std::size_t alignment) const;
-  bool screen(std::size_t bytes, stream_state& on, std::size_t alignment) const;
+  template <class Keep>
+  bool allocate_with_care(allocation& made, std::size_t bytes, stream_state& on,
+                          std::size_t alignment, placement how, Keep keep);
+  bool take(allocation& made, std::size_t bytes, std::size_t wider_alignment, stream_id asker,
+            placement how, bool any_hole_will_do);
   bool search_for(allocation& made, std::size_t bytes, std::size_t alignment, stream_id asker,
                   placement how);
+  void annotate(allocation& made);
+  bool follows_captures(const allocation& held);
   void hand_out(allocation& made, block_id id, std::size_t bytes, stream_id asker);
   void count_as_live(const allocation& made);
-  /// The pieces of a stitched block, or else just `first`.
-  [[nodiscard]] std::span<const block_id> blocks_of(const allocation& held,
-                                                    const block_id& first) const;
   stream_id id_or_wait(stream_state& other, stream_id home) noexcept;
   void free_and_unlock(const allocation& held, stream_state* last_user, epoch covering) noexcept;
   void free_slowly(const allocation& held, stream_id on, epoch covering) noexcept;
+  void free_asleep(const allocation& held) noexcept;
   [[nodiscard]] pool_event event_of(pool_event::kind what, const allocation& held,
                                     stream_id on) const;
   void tell_allocated(const allocation& made) noexcept;

@@ -36,9 +36,11 @@ gap_map& reclaimer::survey(std::optional<std::size_t> one_request) {
   }
   if (pool_.order.has_stuck_stream()) pool_.order.peel_all();
   gap_map& gaps = pool_.gaps->current();
+  // The map takes pages that sleep for held ones.
+  const std::size_t counted = source.charged_bytes() + source.sleeping().bytes();
   gaps.set_limits(
-      {.by_budget = as_signed(std::min(source.budget().value_or(SIZE_MAX), max_bytes)),
-       .by_ledger = source.ledger_left() + as_signed(source.charged_bytes() + lendable)});
+      {.by_budget = as_signed(std::min(source.own_budget(), max_bytes) + source.sleeping().bytes()),
+       .by_ledger = source.ledger_left() + as_signed(counted + lendable)});
   return gaps;
 }
 
@@ -257,7 +259,8 @@ bool reclaimer::all_streams_finish(stream_id asker) {
   streams.for_each([&](stream_id id) {
     // An eager stream may not be fenced now, so the open epoch of one never passes.
     const stream_state& each = *streams[id].stream;
-    if (id != asker) others.add(id, each.takes_work() ? each.open() : each.sealed());
+    if (id != asker && streams[id].graph == nullptr)
+      others.add(id, each.takes_work() ? each.open() : each.sealed());
   });
   if (!others.block_host_for(fence_latency, lock_)) return false;
   stream_state& own = *streams[asker].stream;

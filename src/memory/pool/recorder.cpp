@@ -10,13 +10,13 @@
 
 #include <weir/error.hpp>
 
+#include "memory/pool/labels.hpp"
+
 namespace weir {
 namespace {
 
 /// A row must stay within what readers take.
 constexpr std::size_t longest_label = 4096;
-
-thread_local const std::string* current_label = nullptr;
 
 unsigned number_of_this_thread() {
   static std::atomic<unsigned> threads{0};
@@ -29,14 +29,6 @@ unsigned number_of_this_thread() {
 }
 
 }  // namespace
-
-label_scope::label_scope(const std::string& label)
-    : whole_(current_label != nullptr ? *current_label + "/" + label : label),
-      outer_(std::exchange(current_label, &whole_)) {}
-
-label_scope::~label_scope() {
-  current_label = outer_;
-}
 
 namespace detail {
 namespace {
@@ -161,7 +153,7 @@ void recorder::enqueue(row made) {
   made.thread = number_of_this_thread();
   made.time = std::chrono::system_clock::now();
   const bool asks = made.what == action::allocate || made.what == action::failure;
-  if (asks && current_label != nullptr) made.label = as_plain_field(*current_label);
+  if (asks && current_label() != nullptr) made.label = as_plain_field(**current_label());
   const std::lock_guard lock(queue_lock_);
   queue_.push_back(std::move(made));
 }

@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "memory/pool/back_pressure.hpp"
+#include "memory/pool/graph_places.hpp"
 #include "memory/pool/reclaim.hpp"
 
 namespace weir::detail {
@@ -18,6 +19,8 @@ constexpr std::size_t least_saving = 256;
 
 block_id search::find(placement how) {
   if (how != placement::usual) want_.growth = growth_policy::movable;
+  want_.is_for_a_graph =
+      want_.stream != no_stream && order_.streams()[want_.stream].graph != nullptr;
   may_stitch_ = pool_.stitches.suits(want_);
   if (!keeps_a_reserve()) blocks_.set_reserves(false);
   order_.pay_for_looking(want_.size);
@@ -38,7 +41,12 @@ bool search::keeps_a_reserve() const {
   return source_.stitches() && !order_.streams().several() && !source_.sets_a_peak(want_.size);
 }
 
+bool search::is_beside_a_capture() const {
+  return pool_.device.capturing() || want_.is_for_a_graph;
+}
+
 search::attempt search::try_each_step() {
+  if (const attempt done = take_from_the_graph()) return done;
   // A stream may stall on another one, and the pool cannot know. So these add no dependency.
   if (const attempt done = take_ready()) return done;
   if (const attempt done = take_block_behind_programs_waits()) return done;
@@ -53,6 +61,26 @@ search::attempt search::try_each_step() {
   if (const attempt done = take_behind_waits()) return done;
   if (const attempt done = stitch_behind_waits()) return done;
   return make_room();
+}
+
+// A graph's own blocks come before all others, also where they must be extended or stitched.
+search::attempt search::take_from_the_graph() {
+  if (!want_.is_for_a_graph) return {};
+  std::optional<graph_place> best = best_place_in_graph(pool_, want_);
+  if (best && best->own_bytes == want_.size) return claim(best->place);
+  order_.collect(no_stream, lock_);
+  best = best_place_in_graph(pool_, want_);
+  if (may_stitch_) {
+    const stitcher::shortfall lacks = pool_.stitches.choose(want_, wait_policy::none);
+    if (lacks.graphs_bytes >= (best ? best->own_bytes : 0) + source_.rules().page_bytes) {
+      if (const attempt done = lacks.bytes == 0 ? stitch() : grow_for_stitching(lacks.bytes))
+        return done;
+      best = best_place_in_graph(pool_, want_);
+    }
+  }
+  if (!best || best->own_bytes == 0) return {};
+  if (source_.missing_bytes(best->place, want_.size) != 0 && reconcile()) return again;
+  return use(best->place, wait_policy::none);
 }
 
 search::attempt search::take_ready() {
@@ -100,7 +128,7 @@ search::attempt search::take_run_without_a_wait() {
 
 search::attempt search::wait_for_backlog() {
   if (order_.rule() != reuse_rule::once_finished || want_.stream == no_stream ||
-      std::exchange(waited_for_backlog_, true))
+      want_.is_for_a_graph || std::exchange(waited_for_backlog_, true))
     return {};
   return hold_back_the_host(pool_, want_.stream, lock_) ? again : attempt{};
 }
@@ -132,7 +160,7 @@ search::attempt search::stitch_behind_waits() {
 /// Takes the pieces that the stitcher has just chosen.
 search::attempt search::stitch() {
   if (const std::optional<run> only = pool_.stitches.only_piece()) return claim(*only);
-  if (!pool_.stitches.has_room() && !pool_.device.capturing() &&
+  if (!pool_.stitches.has_room() && !is_beside_a_capture() &&
       !std::exchange(made_room_for_a_view_, true)) {
     pool_.stitches.make_room(lock_);
     return again;
@@ -148,7 +176,7 @@ search::attempt search::grow_for_stitching(std::size_t bytes) {
   if (makes_room_) return {};  // or it could take again just what has been given back
   if (reconcile() || pool_.under_way.await_growth(lock_)) return again;
   const std::size_t page = source_.rules().page_bytes;
-  const request more{round_up(bytes, page), page, want_.stream, want_.growth};
+  const request more{round_up(bytes, page), page, want_.stream, want_.growth, want_.is_for_a_graph};
   if (more.size > source_.room() || more.size >= refused_bytes_) return {};
   std::optional<run> place;
   const auto consider = [&](block_id id) {
@@ -202,7 +230,8 @@ search::attempt search::grow_below_the_limit() {
   if (want_.stream != no_stream && want_.size <= source_.room() &&
       !std::exchange(reviewed_, true)) {
     const std::size_t surplus = source_.review(want_);
-    if (surplus != 0 && reclaimer(pool_, lock_).return_passed_over(surplus, want_.stream))
+    if (surplus != 0 && !want_.is_for_a_graph &&
+        reclaimer(pool_, lock_).return_passed_over(surplus, want_.stream))
       return again;
   }
   return use(best_place_to_grow(), wait_policy::none);
@@ -214,7 +243,7 @@ search::attempt search::take_behind_waits() {
 }
 
 search::attempt search::make_room() {
-  if (pool_.device.capturing()) return {};
+  if (is_beside_a_capture()) return {};
   makes_room_ = true;
   const std::size_t padding = want_.alignment - source_.rules().block_alignment;
   const gap_map& gaps = reclaimer(pool_, lock_).survey(want_.size + padding);
@@ -251,7 +280,7 @@ search::attempt search::make_room_at(const run& place) {
 }
 
 search::attempt search::place_as_planned() {
-  if (pool_.device.capturing()) refuse_planning_in_capture(pool_.device);
+  if (is_beside_a_capture()) refuse_planning_in_capture(pool_.device);
   const gap_map& gaps = reclaimer(pool_, lock_).survey(want_.size);
   const std::optional<gap_map::spot> spot = gaps.find(want_.size);
   if (!spot) return {};
@@ -317,7 +346,7 @@ search::attempt search::claim(const run& place) {
   });
   wait_list waits = order_.make_wait_list();
   if (!is_ready && order_.rule() == reuse_rule::once_finished) {
-    if (pool_.device.capturing()) return {};
+    if (is_beside_a_capture()) return {};
     order_.list_waits(place, waits);
     waits.block_host(lock_);
     return again;

@@ -45,7 +45,11 @@ class search {
 
   [[nodiscard]] bool keeps_a_reserve() const;
 
+  /// Then nobody may wait for the device, or give memory back.
+  [[nodiscard]] bool is_beside_a_capture() const;
+
   attempt try_each_step();
+  attempt take_from_the_graph();
   attempt take_ready();
   attempt take_block_behind_programs_waits();
   attempt take_finished();

@@ -25,7 +25,7 @@ std::size_t largest_free_bytes(const pool_parts& pool) {
 
 std::string advice(const pool_parts& pool, std::size_t bytes) {
   const backing& source = *pool.source;
-  const std::size_t free = pool.stats.held_bytes - pool.stats.live_bytes;
+  const std::size_t free = excess(pool.stats.held_bytes, pool.stats.live_bytes);
   const std::size_t available = at_least_zero(source.ledger_left());
   const std::size_t largest = source.traits().largest_allocation;
   const std::size_t siblings =
@@ -38,6 +38,8 @@ std::string advice(const pool_parts& pool, std::size_t bytes) {
   }
   if (bytes > largest) return "this device allows " + format_bytes(largest) + " in one block";
   if (pool.device.capturing()) return "no room can be made while a stream is being captured";
+  if (pool.order.graph_bytes() >= excess(bytes, source.room()) && pool.order.graph_bytes() != 0)
+    return "destroy graphs that are no longer needed, or let them share a weir::graph_memory";
   if (siblings != 0 && bytes > free + available) {
     return "other pools hold " + format_bytes(siblings) + "; " + usual;
   }
@@ -62,8 +64,10 @@ out_of_memory describe_shortage(const pool_parts& pool, std::size_t bytes, strea
       (budget ? ", budget " + format_bytes(*budget) : "") + "): asked for " + format_bytes(bytes) +
       "\n  live " + format_bytes(pool.stats.live_bytes) + ", held " +
       format_bytes(pool.stats.held_bytes) + ", free " +
-      format_bytes(pool.stats.held_bytes - pool.stats.live_bytes) + " (largest block " +
+      format_bytes(excess(pool.stats.held_bytes, pool.stats.live_bytes)) + " (largest block " +
       format_bytes(largest) + ", pending on other streams " + format_bytes(pending) + ")" +
+      unless_zero("kept for graphs", pool.order.graph_bytes()) +
+      unless_zero("shared", source.shared_bytes()) +
       unless_zero("kernel stacks", whole.kernel_stack_bytes) +
       unless_zero("headroom", whole.headroom_bytes) +
       unless_zero("outside weir", whole.other_bytes) + "\n  " +

@@ -43,17 +43,24 @@ void stitcher::list_candidates(const request& want, wait_policy policy) {
   });
 
   candidates_.clear();
-  const auto admits = [&](block_id id) {
-    return blocks_[id].is_free() && order_.admits(id, want.stream, policy);
+  const auto add_runs = [&](std::span<block_id> seeds, bool is_graphs) {
+    const auto admits = [&](block_id id) {
+      return blocks_[id].is_free() && order_.is_graphs(id, want.stream) == is_graphs &&
+             order_.admits(id, want.stream, policy);
+    };
+    for_each_run(blocks_, seeds, admits, [&](const run& free) {
+      const extent pages = source_.pages()[free.segment].within(free.bytes);
+      if (pages.begin > pages.end) return;  // it lies inside one page
+      const extent rest{pages.begin, free.bytes.end};
+      const block& frontier = blocks_[blocks_.segments()[free.segment].frontier];
+      candidates_.push_back({free, pages, !is_graphs && rest.end == frontier.offset,
+                             rest.size() - blocks_.in_reserve(free.segment, rest), is_graphs});
+    });
   };
-  for_each_run(blocks_, seeds_, admits, [&](const run& free) {
-    const extent pages = source_.pages()[free.segment].within(free.bytes);
-    if (pages.begin > pages.end) return;  // it lies inside one page
-    const extent rest{pages.begin, free.bytes.end};
-    const block& frontier = blocks_[blocks_.segments()[free.segment].frontier];
-    candidates_.push_back({free, pages, rest.end == frontier.offset,
-                           rest.size() - blocks_.in_reserve(free.segment, rest)});
-  });
+  add_runs(seeds_, false);
+  if (!want.is_for_a_graph) return;
+  std::vector<block_id> own = order_.list_graphs(want.stream);
+  add_runs(own, true);
 }
 
 void stitcher::add_piece(const candidate& from, extent bytes) {
@@ -64,17 +71,19 @@ void stitcher::add_piece(const candidate& from, extent bytes) {
 
 // Only the first piece may begin inside a page, so it is the stretch that gains most by that. Then
 // come the largest, for few pieces, until one can end the block. Those at the end of a range are
-// kept for as long as possible, since growing extends them.
+// kept for as long as possible, since growing extends them. A graph's own come before all others.
 stitcher::shortfall stitcher::choose(const request& want, wait_policy policy) {
   list_candidates(want, policy);
   const auto rank = [](const candidate& each) {
-    return std::tuple(each.at_the_end, each.at_the_end ? 0 : SIZE_MAX - each.pages.size(),
-                      each.free.segment, each.pages.begin);
+    return std::tuple(!each.is_graphs, each.at_the_end,
+                      each.at_the_end ? 0 : SIZE_MAX - each.pages.size(), each.free.segment,
+                      each.pages.begin);
   };
   std::sort(candidates_.begin(), candidates_.end(),
             [&](const candidate& a, const candidate& b) { return rank(a) < rank(b); });
   const auto head = [](const candidate& each) {
-    return each.at_the_end ? 0 : each.pages.begin - each.free.bytes.begin;
+    return std::pair(each.is_graphs,
+                     each.at_the_end ? 0 : each.pages.begin - each.free.bytes.begin);
   };
   const auto first =
       std::max_element(candidates_.begin(), candidates_.end(),
@@ -85,6 +94,7 @@ stitcher::shortfall stitcher::choose(const request& want, wait_policy policy) {
   pages_.clear();
   std::size_t left = want.size;
   std::size_t from_reserve = 0;
+  std::size_t from_graph = 0;
   for (auto next = candidates_.begin(); next != candidates_.end() && left != 0; ++next) {
     const candidate* const last =
         pieces_.empty() ? nullptr : best_end({next, candidates_.end()}, left);
@@ -96,15 +106,16 @@ stitcher::shortfall stitcher::choose(const request& want, wait_policy policy) {
     add_piece(from, bytes);
     left -= bytes.size();
     from_reserve += blocks_.in_reserve(pieces_.back().segment, bytes);
+    from_graph += from.is_graphs ? bytes.size() : 0;
   }
-  return {left, left + from_reserve};
+  return {left, left + from_reserve, from_graph};
 }
 
 /// Null if none reaches that far.
 const stitcher::candidate* stitcher::best_end(std::span<const candidate> among, std::size_t bytes) {
   const candidate* best = nullptr;
   for (const candidate& each : among) {
-    if (each.reach < bytes) continue;
+    if (each.reach < bytes || each.is_graphs != among.front().is_graphs) continue;
     if (best == nullptr || (!each.at_the_end && each.reach < best->reach)) best = &each;
   }
   return best;
@@ -126,7 +137,8 @@ void stitcher::make_room(may_unlock lock) {
   if (marked_at_ == unused_through_) {
     mark_.clear();
     streams.for_each([&](stream_id id) {
-      mark_.push_back({id, streams[id].stream->id(), streams[id].last_free});
+      if (streams[id].graph == nullptr)
+        mark_.push_back({id, streams[id].stream->id(), streams[id].last_free});
     });
     marked_at_ = source_.views().clock();
   }
@@ -174,6 +186,8 @@ view_id stitcher::claim(const request& want, may_unlock lock) {
   for (const block_id piece : taken)
     id != no_view ? blocks_.hand_out(piece) : order_.put_back(piece, waits);
   taken_ = std::move(taken);
+  if (id != no_view && want.is_for_a_graph)
+    source_.views()[id].graph = order_.streams()[want.stream].graph->weak_from_this();
   return id;
 }
 

@@ -20,6 +20,7 @@ class stitcher {
   struct shortfall {
     std::size_t bytes;
     std::size_t but_for_reserve;
+    std::size_t graphs_bytes;  ///< Of the pieces: what the asker's graph has already.
   };
 
   stitcher(offset_allocator& blocks, stream_order& order, backing& source, transit& under_way)
@@ -50,6 +51,7 @@ class stitcher {
     extent pages;       ///< The whole ones in it.
     bool at_the_end;    ///< Of its range.
     std::size_t reach;  ///< From its first whole page to its end, or to the reserve.
+    bool is_graphs;
   };
   /// How far a stream's frees had got.
   struct progress {

@@ -19,7 +19,8 @@ stream_id stream_order::add_stream(stream_state& stream, may_unlock lock) {
   forget_closed_streams(lock);
   if (const stream_id meanwhile = streams_.find(stream); meanwhile != no_stream) return meanwhile;
   const stream_id id = streams_.add(stream, blocks_);
-  streams_[id].fences_each_free = stream.eager() || rule_ == reuse_rule::once_finished;
+  streams_[id].fences_each_free =
+      streams_[id].graph == nullptr && (stream.eager() || rule_ == reuse_rule::once_finished);
   return id;
 }
 
@@ -103,6 +104,45 @@ void stream_order::drop_needless_fences(stream_id user, epoch newest, may_unlock
   spare_epochs_ = std::move(needed);
 }
 
+// Inside a capture that shares its memory, the block's last use is a part of that graph. Anywhere
+// else it is work that the graph's end says nothing about.
+stream_id stream_order::route_to_lane(std::span<const block_id> ids, stream_id home, stream_id on,
+                                      may_unlock lock) noexcept {
+  if (device_.is_gone()) return home;
+  const graph_state* const graph = streams_[home].graph;
+  std::shared_ptr<stream_state> user =
+      (on == home ? streams_[home].real : streams_[on].stream.get())->shared_from_this();
+  stream_id lane = home;
+  try {
+    if (graph->rule() == graph_rule::between_graphs) {
+      lock.without([&] {
+        if (auto captured = user->lane()) user = std::move(captured);
+      });
+    }
+  } catch (const std::exception&) {
+    // The stream's own end will do.
+  }
+  try {
+    const stream_id id = id_of(*user, lock);
+    streams_[id].graph == graph ? void(lane = id) : add_use(ids, id);
+  } catch (const std::exception&) {
+    try {
+      lock.without([&] { user->wait_on_host(user->seal()); });
+    } catch (const std::exception&) {
+      // It has failed, so it runs nothing more.
+    }
+  }
+  if (user.use_count() == 1) lock.without([&] { user.reset(); });
+  return lane;
+}
+
+void stream_order::free_unused(block_id id, stream_id home) noexcept {
+  uses_.drop_if(id, [](use_lists::use /*each*/) { return true; });
+  if (streams_[home].graph != nullptr) return park(id, home, home, streams_[home].stream->open());
+  --streams_[home].references;
+  blocks_.make_idle(id);
+}
+
 void stream_order::retain_until_done(block_id id, stream_id on, const std::shared_ptr<void>& object,
                                      may_unlock lock) {
   const auto retain = [&](stream_id user) {
@@ -138,7 +178,7 @@ bool stream_order::unpark_if_done(block_id id, stream_id asker) noexcept {
     if (!waits) covering = std::max(covering, *since);
   });
   const bool finished = owner.stream->completed() >= covering;
-  if (waits || (!finished && !by_order)) return false;
+  if (waits || (!finished && (!by_order || owner.graph != nullptr))) return false;
   uses_.drop_if(id, [](use_lists::use /*each*/) { return true; });
   owner.parked_bytes -= parked.size;
   if (finished) {
@@ -152,7 +192,9 @@ bool stream_order::unpark_if_done(block_id id, stream_id asker) noexcept {
 }
 
 void stream_order::assign_if_alone(block_id idle, stream_id asker) {
-  if (streams_.several() || asker == no_stream || rule_ != reuse_rule::in_stream_order) return;
+  if (streams_.several() || asker == no_stream || rule_ != reuse_rule::in_stream_order ||
+      streams_[asker].graph != nullptr)
+    return;
   streams_[asker].has_frees = true;
   blocks_.move_to(idle, asker, 0);
 }
@@ -160,7 +202,7 @@ void stream_order::assign_if_alone(block_id idle, stream_id asker) {
 void stream_order::collect(stream_id asker, may_unlock lock) {
   wait_list unfinished = make_wait_list();
   streams_.for_each([&](stream_id id) {
-    if (id != asker || rule_ == reuse_rule::once_finished)
+    if ((id != asker || rule_ == reuse_rule::once_finished) && !streams_[id].may_still_replay())
       unfinished.add(id, streams_[id].last_free);
   });
   unfinished.poll(lock);
@@ -171,7 +213,7 @@ void stream_order::collect_known(stream_id asker) {
   looked_in_vain_ = excess(looked_in_vain_, free_looks);
   const bool look_at_each = looked_in_vain_ == 0;
   streams_.for_each([&](stream_id id) {
-    if (!look_at_each || streams_[id].parked_bytes == 0) return;
+    if (!look_at_each || streams_[id].parked_bytes == 0 || streams_[id].may_still_replay()) return;
     for (const block_id parked : blocks_.list(shelf::parked_by(id))) {
       if (!unpark_if_done(parked, asker)) ++looked_in_vain_;
     }
@@ -207,10 +249,19 @@ void stream_order::peel_all() {
 
 bool stream_order::admits(block_id id, stream_id asker, wait_policy policy) const {
   const bool by_order = asker != no_stream && rule_ == reuse_rule::in_stream_order;
+  // A graph cannot wait for work outside it.
+  const stream_record* const lane =
+      asker != no_stream && streams_[asker].graph != nullptr ? &streams_[asker] : nullptr;
+  if (lane != nullptr) policy = wait_policy::none;
+  const stream_state* const also_own =
+      lane != nullptr && lane->graph->rule() == graph_rule::by_stream && is_graphs(id, asker)
+          ? lane->real
+          : nullptr;
   bool admitted = !blocks_[id].is_in_transit() && blocks_[id].shelf != shelf::live;
   for_each_wait(id, [&](stream_id user, epoch until) {
     const stream_record& other = streams_[user];
-    admitted = admitted && (other.stream->completed() >= until || (by_order && user == asker) ||
+    admitted = admitted && (other.stream->completed() >= until ||
+                            (by_order && (user == asker || other.stream.get() == also_own)) ||
                             (policy == wait_policy::any && other.can_reach(until)) ||
                             (by_order && streams_[asker].stream->waits_for(*other.stream, until)));
   });
@@ -271,6 +322,23 @@ void stream_order::put_back(block_id id, const wait_list& waits) noexcept {
   park(id, all.front().id, all.front().until);
 }
 
+std::vector<block_id> stream_order::list_graphs(stream_id asker) const {
+  std::vector<block_id> ids;
+  streams_.for_each([&](stream_id id) {
+    if (streams_[id].graph == streams_[asker].graph)
+      blocks_.list_largest(shelf::parked_by(id), SIZE_MAX, ids);
+  });
+  return ids;
+}
+
+std::size_t stream_order::graph_bytes() const {
+  std::size_t bytes = 0;
+  streams_.for_each([&](stream_id id) {
+    bytes += streams_[id].may_still_replay() ? streams_[id].parked_bytes : 0;
+  });
+  return bytes;
+}
+
 std::size_t stream_order::pending_bytes(stream_id asker) const {
   std::size_t bytes = 0;
   const auto add_up = [&](shelf_id on) {
@@ -279,6 +347,7 @@ std::size_t stream_order::pending_bytes(stream_id asker) const {
     }
   };
   streams_.for_each([&](stream_id id) {
+    if (streams_[id].graph != nullptr) return;
     if (id != asker && streams_[id].has_unfinished_frees()) add_up(id);
     add_up(shelf::parked_by(id));
   });

@@ -32,6 +32,7 @@ enum class wait_policy {
 ///
 /// A block that one stream has freed lies on that stream's shelf, with the epoch that was open. One
 /// that other streams use too, or that is reused `once_finished`, is parked until they are done.
+/// A graph's block is parked on its lane, where only captures that share its memory may take it.
 class stream_order {
  public:
   stream_order(offset_allocator& blocks, pool_stats& stats, const device_state& device,
@@ -74,6 +75,12 @@ class stream_order {
     streams_[home].frees_went_to = on;
     park(id, on, covering);
   }
+  /// Frees a block whose work is all known to be done.
+  void free_unused(block_id id, stream_id home) noexcept;
+  /// Before a graph's block is freed on `on`: notes who else must be done with it, and gives the
+  /// lane that it goes to.
+  stream_id route_to_lane(std::span<const block_id> ids, stream_id home, stream_id on,
+                          may_unlock lock) noexcept;
   /// Frees any other. If its stream is known to be idle, all may have it at once, though a lone
   /// stream would gain nothing by that.
   void shelve(block_id id, stream_id home, stream_id on) {
@@ -123,6 +130,15 @@ class stream_order {
   block_id set_aside(const run& free, stream_id asker, wait_list& waits);
   /// Frees that block again, behind all of the waits.
   void put_back(block_id id, const wait_list& waits) noexcept;
+
+  /// Whether a free block is kept for the graphs that the asker captures.
+  [[nodiscard]] bool is_graphs(block_id id, stream_id asker) const {
+    const graph_state* const graph = streams_[asker].graph;
+    return graph != nullptr && blocks_[id].has_owner() &&
+           streams_[blocks_[id].owner()].graph == graph;
+  }
+  [[nodiscard]] std::vector<block_id> list_graphs(stream_id asker) const;
+  [[nodiscard]] std::size_t graph_bytes() const;
 
   /// Free bytes that the asker cannot have without a wait.
   [[nodiscard]] std::size_t pending_bytes(stream_id asker) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cassert>
 #include <cstddef>
 #include <memory>
@@ -7,7 +8,7 @@
 #include <vector>
 
 #include "blocks/offset_allocator.hpp"
-#include "device/stream_state.hpp"
+#include "device/graphs.hpp"
 
 namespace weir::detail {
 
@@ -18,6 +19,9 @@ inline constexpr stream_id no_stream = shelf::idle;
 /// What a pool knows of one stream.
 struct stream_record {
   std::shared_ptr<stream_state> stream;  ///< Null for an id that can be used again.
+  // Only for a lane, whose frees are all parked. `stream` keeps both.
+  const graph_state* graph = nullptr;
+  stream_state* real = nullptr;
   /// The live blocks, uses and `wait_list`s that name it. The record stays while there are any.
   std::size_t references = 0;
   epoch last_free = 0;     ///< The latest epoch that a free block has had to wait for.
@@ -34,13 +38,14 @@ struct stream_record {
   std::optional<epoch> stalled_at = std::nullopt;
   std::size_t parked_at_stall = 0;
 
+  [[nodiscard]] bool may_still_replay() const { return graph != nullptr && !graph->has_ended(); }
   [[nodiscard]] bool is_stalled() const { return stalled_at == stream->completed(); }
   [[nodiscard]] bool has_unfinished_frees() const {
     return stream && stream->completed() < last_free;
   }
   /// Whether a wait for the epoch can be expected to work.
   [[nodiscard]] bool can_reach(epoch point) const {
-    if (refused_a_poll) return point <= stream->completed();
+    if (refused_a_poll || graph != nullptr) return point <= stream->completed();
     return point <= stream->sealed() || (stream->takes_late_fences() && !refused_a_fence);
   }
 };
@@ -62,6 +67,12 @@ class stream_table {
 
   stream_id add(stream_state& stream, offset_allocator& blocks) {
     assert(find(stream) == no_stream);
+    stream_record made{.stream = stream.shared_from_this()};
+    if (const graph_lane* const lane = stream.as_lane()) {
+      const auto both = std::make_shared<std::array<std::shared_ptr<stream_state>, 2>>(
+          std::array{made.stream, lane->real()});
+      made = {{both, &stream}, lane->graph().get(), both->back().get()};
+    }
     if (stream.slot() > slot_mask_) {
       by_slot_.resize(std::bit_ceil(stream.slot() + 1));
       slot_mask_ = std::bit_ceil(stream.slot() + 1) - 1;
@@ -73,7 +84,7 @@ class stream_table {
       records_.resize(std::size_t{blocks.add_owner()} + 1);
       several_ = id != shelf::first_owner;
     }
-    records_[id] = {.stream = stream.shared_from_this()};
+    records_[id] = std::move(made);
     by_slot_[stream.slot()] = {&stream, id};
     return id;
   }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "blocks/block.hpp"
-#include "device/backend.hpp"
+#include "device/graphs.hpp"
 
 namespace weir::detail {
 
@@ -40,6 +40,13 @@ struct stitched_view {
   /// While it has a block: the live blocks under that, at the pages' first addresses.
   std::vector<block_id> pieces;
   extent block;
+  std::weak_ptr<const graph_state> graph{};  ///< Which has its addresses, also without a block.
+  bool is_asleep = false;                    ///< It has no pages.
+
+  [[nodiscard]] bool may_be_replayed() const {
+    const auto user = graph.lock();
+    return user && !user->has_ended();
+  }
 };
 
 /// Regions that must be let go of without the pool's lock.
@@ -76,6 +83,12 @@ class view_cache {
   /// Takes out views that were last used by then, the oldest first, until the rest is within
   /// `most`.
   region_list take_oldest(std::uint64_t used_by, const bounds& most);
+
+  [[nodiscard]] std::vector<view_id> ids() const {
+    std::vector<view_id> all;
+    for (const auto& [pages, id] : by_pages_) all.push_back(id);
+    return all;
+  }
 
   template <class Visit>
   void for_each(Visit visit) const {

@@ -32,7 +32,8 @@ void scratch_pools::add(pool& given) noexcept {
   by_kind_[static_cast<std::size_t>(access::state(given).kind())] = &given;
 }
 
-span scratchpad::allocate_anew(memory kind, std::size_t bytes, std::size_t alignment) {
+span scratchpad::allocate_anew(memory kind, std::size_t bytes, std::size_t alignment,
+                               bool captured) {
   detail::check_alignment(alignment);
   if (bytes == 0) return {};
   cursor& at = cursors_[detail::index_of(kind)];
@@ -41,20 +42,24 @@ span scratchpad::allocate_anew(memory kind, std::size_t bytes, std::size_t align
         std::string(detail::name_of(kind)) +
         " memory needs a stream, and this scratchpad or kernel context has none");
   }
+  if (detail::declared_captures != 0 && !captured) {
+    captured = stream_ && access::state(*stream_).is_captured();
+    const span old = captured ? span() : allocate_in_chunk(kind, bytes, alignment);
+    if (!old.empty()) return old;
+  }
   if (!first_chunks_) first_chunks_.emplace();
   if (count_ == first_chunks_->size() + more_chunks_.size()) more_chunks_.emplace_back();
 
-  const bool shared = bytes <= small_request && alignment <= pool::default_alignment;
+  const bool shared = !captured && bytes <= small_request && alignment <= pool::default_alignment;
   const std::size_t least = shared ? detail::round_up(bytes, pool::default_alignment) : bytes;
   const std::size_t doubled = std::clamp(2 * (at.end - at.begin), first_chunk, largest_chunk);
   chunk& added = chunk_at(count_);
   added.block = take(kind, least, shared ? std::max(least, doubled) : least, alignment);
   added.serial = ++serial_;
   ++count_;
-  if (shared) {
-    const detail::allocation& held = access::allocation_of(added.block);
+  const detail::allocation& held = access::allocation_of(added.block);
+  if (shared && !detail::is_a_graphs(held))
     at = {held.base, held.offset, held.offset + bytes, held.offset + held.size, added.serial};
-  }
   return span(added.block).subspan(0, bytes);
 }
 

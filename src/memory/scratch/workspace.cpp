@@ -11,10 +11,6 @@ using detail::access;
 
 void workspace::reserve(std::size_t bytes) {
   if (bytes <= size()) return;
-  if (access::state(stream_).is_captured()) {
-    throw error("a workspace cannot grow while its stream is being captured; reserve " +
-                std::to_string(bytes) + " bytes before the capture");
-  }
   std::shared_ptr<pool> by_default;
   if (pool_ == nullptr) {
     by_default = detail::share_default_pool(access::state(stream_).device(), memory::device);
@@ -47,13 +43,10 @@ workspace_loan::workspace_loan(scratchpad& scratch, std::size_t bytes, const str
     throw invalid_argument("the scratchpad is not this stream's, so it cannot lend a workspace");
   }
   if (bytes == 0) return;
-  if (access::state(on).is_captured()) {
-    throw error(
-        "a stream that is being captured cannot borrow from a scratchpad, since the graph would "
-        "outlive the memory; pass a buffer or a weir::workspace");
-  }
   const scratchpad::position before = scratch.mark();
-  memory_ = scratch.allocate(memory::device, bytes);
+  memory_ = access::state(on).is_captured()
+                ? scratch.allocate_anew(memory::device, bytes, pool::default_alignment, true)
+                : scratch.allocate(memory::device, bytes);
   mark_ = before;
 }
 

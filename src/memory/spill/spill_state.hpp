@@ -35,6 +35,7 @@ class spill_state {
                               std::vector<std::uint64_t>& moved);
   void bring_back(const stream& on, std::vector<std::uint64_t>& moved);
 
+  pool_state& host();
   /// Null until something has needed the host.
   [[nodiscard]] pool_state* host_if_used() const { return host_in_use_; }
 
@@ -47,7 +48,6 @@ class spill_state {
   static std::optional<buffer> take(pool_state& from, std::size_t bytes, const stream& on,
                                     placement how);
   void require_device_memory() const;
-  pool_state& host();
   /// On `cpu`, both sides are the same memory.
   bool one_ledger() { return &device_.account() == &host().account(); }
   spillable_buffer place_new(const planned_buffer& plan, const stream& on, placement how);

@@ -256,3 +256,58 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
     return cuStreamIsCapturing(stream, reinterpret_cast<CUstreamCaptureStatus*>(status));
   });
 }
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph,
+                                     const cudaGraphNode_t** /*last_nodes*/,
+                                     const cudaGraphEdgeData** /*edges*/, std::size_t* node_count) {
+  if (node_count != nullptr) *node_count = 0;
+  return on_gpu([&] {
+    return cuStreamGetCaptureInfo_v2(stream, reinterpret_cast<CUstreamCaptureStatus*>(status),
+                                     reinterpret_cast<cuuint64_t*>(id), graph, nullptr, nullptr);
+  });
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  return on_gpu(
+      [&] { return cuStreamBeginCapture(stream, static_cast<CUstreamCaptureMode>(mode)); });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return on_gpu([&] { return cuStreamEndCapture(stream, graph); });
+}
+
+/// Kernels are not captured, and PyTorch would warn of an empty graph.
+cudaError_t cudaGraphGetNodes(cudaGraph_t /*graph*/, cudaGraphNode_t* /*nodes*/,
+                              std::size_t* count) {
+  *count = 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* made, cudaGraph_t graph,
+                                          unsigned long long flags) {
+  return on_gpu([&] { return cuGraphInstantiate(made, graph, flags); });
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return on_gpu([&] { return cuGraphLaunch(executable, stream); });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return noted(cuGraphDestroy(graph));
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return noted(cuGraphExecDestroy(executable));
+}
+
+// Events for other processes. The sender waits, so the receiver's is passed from the start.
+
+cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t event) {
+  *handle = {};
+  return cudaEventSynchronize(event);
+}
+
+cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* made, cudaIpcEventHandle_t /*handle*/) {
+  return cudaEventCreateWithFlags(made, cudaEventDisableTiming);
+}

@@ -1,0 +1,40 @@
+// What an `allocation` has beside its block's id: a stream, a view, and two marks.
+#pragma once
+
+#include <weir/buffer.hpp>
+
+#include "memory/pool/stream_table.hpp"
+#include "memory/pool/view_cache.hpp"
+
+namespace weir::detail {
+
+inline constexpr std::uint64_t graphs_mark = std::uint64_t{1} << 62;
+inline constexpr std::uint64_t label_mark = std::uint64_t{1} << 63;
+
+inline std::uint64_t fields_of(block_id first, stream_id home, view_id view = no_view) {
+  return first | std::uint64_t{home} << 32 | std::uint64_t{view} << 48;
+}
+
+inline stream_id home_of(const allocation& held) {
+  return static_cast<stream_id>(held.stream());
+}
+
+inline view_id view_of(const allocation& held) {
+  return static_cast<view_id>((held.block_and_stream & ~(graphs_mark | label_mark)) >> 48);
+}
+
+/// Its home is then a lane.
+inline bool is_a_graphs(const allocation& held) {
+  return (held.block_and_stream & graphs_mark) != 0;
+}
+
+inline bool has_label(const allocation& held) {
+  return (held.block_and_stream & label_mark) != 0;
+}
+
+/// It has neither a view nor a mark.
+inline bool is_plain(const allocation& held) {
+  return held.block_and_stream >> 48 == 0;
+}
+
+}  // namespace weir::detail

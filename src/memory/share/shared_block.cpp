@@ -1,0 +1,154 @@
+// A shared block is no part of a pool's ranges. Its page has nothing else in it and is never used
+// again, since no process can know when the others are done with it.
+
+#include "memory/share/shared_block.hpp"
+
+#include <algorithm>
+
+#include "device/access.hpp"
+#include "memory/pool/pool_state.hpp"
+#include "memory/pool/reclaim.hpp"
+#include "memory/share/message.hpp"
+#include "os/process_exit.hpp"
+
+namespace weir {
+namespace detail {
+
+class shared_block {
+ public:
+  struct page {
+    std::shared_ptr<void> charge;  ///< Null in an importer.
+    std::unique_ptr<region> memory;
+  };
+
+  shared_block(page held, std::size_t bytes, const stream& on)
+      : page_(std::make_shared<page>(std::move(held))), bytes_(bytes), users_{on} {}
+  shared_block(const shared_block&) = delete;
+  shared_block& operator=(const shared_block&) = delete;
+
+  ~shared_block() {
+    if (memory().device().is_gone()) return;
+    try {
+      for (const stream& each : users_) {
+        stream_state& user = access::state(each);
+        const epoch last = user.seal();
+        if (!user.retain_until_done(page_)) user.wait_on_host(last);
+      }
+    } catch (const std::exception&) {
+      keep_until_exit(page_);  // a stream may use it for ever, as far as anyone can tell
+    }
+  }
+
+  [[nodiscard]] region& memory() const { return *page_->memory; }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  void used_on(const stream& other) {
+    check_device("the stream", access::state(other).device(), memory().device());
+    const auto is_it = [&](const stream& each) {
+      return &access::state(each) == &access::state(other);
+    };
+    const std::lock_guard lock(lock_);
+    if (std::none_of(users_.begin(), users_.end(), is_it)) users_.push_back(other);
+  }
+
+ private:
+  std::shared_ptr<page> page_;
+  std::size_t bytes_;
+  long_lock lock_;
+  std::vector<stream> users_;
+};
+
+namespace {
+
+/// Null if no room can be made.
+std::shared_ptr<void> charge(pool_parts& pool, std::size_t bytes, may_unlock lock) {
+  pool.await_being_awake(lock);
+  const transit::slow_call charging(pool.under_way);
+  backing& source = *pool.source;
+  if (bytes >
+      excess(std::min(source.own_budget(), source.rules().limit_bytes), pool.stats.live_bytes))
+    return nullptr;
+  lock.without([&] { pool.device.reconcile(); });
+  for (;;) {
+    if (std::shared_ptr<void> made = source.charge_shared(bytes)) return made;
+    if (pool.device.capturing()) return nullptr;
+    pool.order.collect(no_stream, lock);
+    if (!reclaimer(pool, lock).make_room(bytes, false)) return nullptr;
+  }
+}
+
+std::string name_across_processes(const device_state& device) {
+  const std::string name = device.backend() == backend_kind::cpu ? "cpu" : device.hardware();
+  return name.substr(0, sizeof(message::device) - 1);
+}
+
+}  // namespace
+
+shared_buffer allocate_shared(pool_state& from, std::size_t bytes, const stream& on) {
+  device_state& device = from.device();
+  stream_state& asker = access::state(on);
+  check_device("the stream", asker.device(), device);
+  use_driver(device.backend());
+  const std::size_t page = device.shared_page_bytes();
+  if (from.kind() != memory::device) throw invalid_argument("only device memory can be shared");
+  if (bytes == 0) return {};
+  if (asker.is_captured()) asker.refuse_in_capture("allocate a shared buffer on");
+  const std::size_t whole = round_up(std::min(bytes, max_bytes), page);
+  shared_block::page made{
+      from.with_parts([&](pool_parts& pool, may_unlock lock) { return charge(pool, whole, lock); }),
+      nullptr};
+  if (made.charge) made.memory = device.allocate_shared(whole);
+  made.charge = made.memory ? made.charge : nullptr;
+  if (!made.memory) throw from.shortage(bytes, &asker);
+  return access::make<shared_buffer>(std::make_shared<shared_block>(std::move(made), bytes, on));
+}
+
+}  // namespace detail
+
+using detail::access;
+using detail::message;
+
+shared_buffer::operator span() const noexcept {
+  return state_ ? access::block_in(&state_->memory(), 0, state_->bytes()) : span();
+}
+
+void shared_buffer::used_on(const stream& other) {
+  if (state_) state_->used_on(other);
+}
+
+void send(int socket, const shared_buffer& block) {
+  message sent{message::of_buffer, block.size()};
+  if (block.size() == 0) return detail::send_message(socket, sent, {});
+  detail::region& memory = access::state(block).memory();
+  detail::use_driver(memory.device().backend());
+  const std::vector<detail::shared_page> pages = memory.export_pages({0, block.size()}).first;
+  sent.page_bytes = pages.at(0).bytes;
+  detail::name_across_processes(memory.device()).copy(sent.device.data(), sent.device.size());
+  detail::send_message(socket, sent, pages.at(0).file);
+}
+
+shared_buffer receive_buffer(int socket, const stream& on) {
+  detail::device_state& device = access::state(on).device();
+  detail::use_driver(device.backend());
+  const std::size_t page = device.shared_page_bytes();
+  std::vector<detail::shared_page> pages(1);
+  const message got = detail::receive_message(socket, message::of_buffer, pages[0].file);
+  if (got.bytes == 0) return {};
+  if (const std::string own = detail::name_across_processes(device); own != got.device.data())
+    throw invalid_argument("the buffer is on " + std::string(got.device.data()) +
+                           ", but is received on " + own);
+  if (got.bytes > detail::max_bytes || got.page_bytes != detail::round_up(got.bytes, page))
+    throw error("the message of a shared buffer is damaged");
+  pages[0].bytes = got.page_bytes;
+  detail::shared_block::page made{nullptr, device.import_pages(std::move(pages))};
+  if (!made.memory) {
+    out_of_memory failure("out of memory on " + device.info().name +
+                          ": cannot map a shared buffer of " + detail::format_bytes(got.bytes));
+    failure.requested_bytes = got.bytes;
+    throw failure;
+  }
+  return access::make<shared_buffer>(
+      std::make_shared<detail::shared_block>(std::move(made), got.bytes, on));
+}
+
+}  // namespace weir

@@ -1,0 +1,3 @@
+target_sources(weir_pool PRIVATE
+  saved_contents.cpp
+  sleep_state.cpp)

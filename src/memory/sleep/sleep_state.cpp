@@ -1,0 +1,288 @@
+#include "memory/sleep/sleep_state.hpp"
+
+#include <string>
+
+#include "memory/pool/reclaim.hpp"
+
+namespace weir::detail {
+namespace {
+
+saved_contents::ranges ranges_of(const pool_parts& pool) {
+  saved_contents::ranges all;
+  for (const offset_allocator::segment& each : pool.blocks.segments()) all.push_back(each.memory);
+  return all;
+}
+
+template <class Chosen>
+place_set blocks_where(const pool_parts& pool, Chosen chosen) {
+  place_set places;
+  pool.blocks.for_each([&](block_id id) {
+    if (chosen(id)) places.add(whole_block(pool.blocks, id));
+  });
+  return places;
+}
+
+place_set places_freed_asleep(const pool_parts& pool, bool also_of_graphs) {
+  place_set places;
+  for (const allocation& each : pool.freed_asleep) {
+    if (is_a_graphs(each) && !also_of_graphs) continue;
+    const block_id first = each.block();
+    for (const block_id id : pool.blocks_of(each, first)) places.add(whole_block(pool.blocks, id));
+  }
+  return places;
+}
+
+bool has_one_of(const pool_parts& pool, block_id id, std::span<const std::string> names) {
+  const label* const its = pool.labels.find(id);
+  return its != nullptr && is_named(**its, names);
+}
+
+void await_work(pool_parts& pool, may_unlock lock) {
+  const bool all_is_done = lock.without([&] { return pool.device.wait_for_all_work(); });
+  wait_list waits = pool.order.make_wait_list();
+  pool.order.streams().for_each([&](stream_id id) {
+    const stream_record& each = pool.order.streams()[id];
+    if (each.can_reach(each.last_free)) waits.add(id, each.last_free);
+    const bool takes_a_fence = each.stream->takes_late_fences() || each.stream->takes_work();
+    if (!all_is_done && each.references != 0 && takes_a_fence) waits.add(id, each.stream->open());
+  });
+  waits.block_host(lock);
+}
+
+void return_what_is_free(pool_parts& pool, may_unlock lock) {
+  pool.order.pay_for_looking(SIZE_MAX);
+  pool.order.collect(no_stream, lock);
+  pool.order.peel_all();
+  reclaimer(pool, lock).return_idle(SIZE_MAX);
+}
+
+bool has_any_of(const stitched_view& view, const place_set& pages) {
+  return std::any_of(view.pages.begin(), view.pages.end(), [&](const page_run& each) {
+    return pages.overlaps({no_block, each.segment, {each.begin, each.end}});
+  });
+}
+
+/// False if the driver has no memory for the mappings.
+bool wake_views(pool_parts& pool, may_unlock lock) {
+  backing& source = *pool.source;
+  for (const view_id id : source.views().ids()) {
+    stitched_view& view = source.views()[id];
+    if (!view.is_asleep || has_any_of(view, source.sleeping())) continue;
+    std::vector<range_part> parts;
+    for (const auto& [segment, begin, end] : view.pages)
+      parts.push_back({pool.blocks.segments()[segment].memory, {begin, end}});
+    bool mapped = false;
+    const auto unmap = [&] { view.memory->decommit({0, view.bytes}); };
+    source.call_driver(lock, [&] {
+      try {
+        mapped = view.memory->borrow(parts);
+      } catch (const error&) {
+        unmap();
+        throw;
+      }
+      if (!mapped) unmap();
+    });
+    if (!mapped) return false;
+    view.is_asleep = false;
+  }
+  return true;
+}
+
+/// The pages that a wake must bring back.
+place_set pages_to_wake(const pool_parts& pool, std::span<const std::string> only) {
+  place_set unneeded = blocks_where(pool, [&](block_id id) {
+    if (only.empty()) return pool.blocks[id].shelf == shelf::idle;
+    return pool.blocks[id].shelf == shelf::live && !has_one_of(pool, id, only);
+  });
+  for (const run& each : places_freed_asleep(pool, false).all()) unneeded.add(each);
+  place_set pages = pool.source->sleeping();
+  for (run each : unneeded.all()) {
+    each.bytes = pool.source->pages()[each.segment].within(each.bytes);
+    pages.remove(each);
+  }
+  return pages;
+}
+
+/// All the work on those blocks was done before they slept. With `all`, no other block still
+/// sleeps.
+void finish_frees(pool_parts& pool, bool all, may_unlock lock) {
+  pool.gaps->stop();
+  std::erase_if(pool.freed_asleep, [&](const allocation& each) {
+    if (!all && pool.sleeps(each)) return false;
+    const block_id first = each.block();
+    for (const block_id id : pool.blocks_of(each, first)) pool.order.free_unused(id, home_of(each));
+    if (view_of(each) != no_view) pool.source->views().vacate(view_of(each));
+    return true;
+  });
+  if (!all) return;
+  std::vector<region_list> stale;
+  for (run pages : pool.source->sleeping().all()) {
+    pages.first = pool.blocks.segments()[pages.segment].first;
+    pool.blocks.reserve(2);
+    stale.push_back(
+        pool.source->forget_sleeping(pool.blocks.set_aside(pages.first, pages.bytes, shelf::idle)));
+  }
+  pool.source->call_driver(lock, [&] { stale.clear(); });
+}
+
+}  // namespace
+
+template <class Work>
+void sleep_state::change(Work work) {
+  use_driver(pool_.device().backend());
+  if (pool_.device().capturing()) {
+    throw error("a pool of " + pool_.device().info().name +
+                " cannot sleep or wake while a stream is being captured into a graph");
+  }
+  if (!watch_) watch_ = std::make_shared<pool_observer>();
+  pool_.with_parts([&](pool_parts& pool, may_unlock lock) {
+    mode_after_ = std::exchange(pool.mode, wakefulness::changing);
+    pool.observers.remove(*watch_);
+    pool.observers.add(watch_);
+    const auto end = [&] {
+      pool.mode = mode_after_;
+      if (blank_.bytes() == 0) pool.observers.remove(*watch_);
+    };
+    try {
+      pool.under_way.await_slow_calls(lock);
+      work(pool, lock);
+    } catch (...) {
+      end();
+      throw;
+    }
+    end();
+  });
+}
+
+void sleep_state::sleep(const sleep_options& options, const std::function<pool_state&()>& host) {
+  const std::lock_guard turn(one_call_);
+  const device_state& device = pool_.device();
+  if (!pool_.with_parts(
+          [](pool_parts& pool, may_unlock) { return pool.source->rules().paged(); })) {
+    throw invalid_argument("this pool of " + device.info().name +
+                           " cannot sleep: its memory is in segments of the driver's, whose " +
+                           "addresses would go back with them. Device memory in pages can");
+  }
+  std::size_t lacking = 0;
+  change([&](pool_parts& pool, may_unlock lock) {
+    await_work(pool, lock);
+    if (mode_after_ == wakefulness::awake) return_what_is_free(pool, lock);
+    place_set kept = blocks_where(pool, [&](block_id id) {
+      return pool.blocks[id].shelf == shelf::live &&
+             options.keep_contents != has_one_of(pool, id, options.except_labels);
+    });
+    kept.remove(places_freed_asleep(pool, true));
+    kept.remove(blank_);
+    place_set pages = blocks_where(pool, [&](block_id id) { return pool.blocks[id].has_memory(); });
+    pages.remove(pool.source->sleeping());
+    if (device.backend() == backend_kind::cpu) {
+      // What is kept is on the host already.
+      for (run each : kept.all()) {
+        each.bytes = pool.source->pages()[each.segment].around(each.bytes);
+        pages.remove(each);
+      }
+    } else if (kept.bytes() != 0) {
+      lock.without([&, in = ranges_of(pool)] {
+        saved_.keep_only(blank_);
+        lacking = saved_.save(kept, in, host());
+        if (lacking != 0) host().trim();
+      });
+    }
+    if (lacking != 0) return;
+    mode_after_ = wakefulness::asleep;
+    region_list unused = pool.source->views().take_oldest(pool.source->views().clock(), {});
+    pool.source->call_driver(lock, [&] { unused.clear(); });
+    take_pages(pool, pages, lock);
+  });
+  if (lacking == 0) return;
+  throw pool_.shortage(lacking, nullptr,
+                       "the host has no room for that much of the contents, so the pool stays as "
+                       "it was; drop some of them, or raise host_limit_bytes");
+}
+
+void sleep_state::take_pages(pool_parts& pool, const place_set& pages, may_unlock lock) {
+  backing& source = *pool.source;
+  for (const view_id id : source.views().ids()) {
+    stitched_view& view = source.views()[id];
+    if (view.is_asleep || !has_any_of(view, pages)) continue;
+    source.call_driver(lock, [&] { view.memory->decommit({0, view.bytes}); });
+    view.is_asleep = true;
+  }
+  for (const run& each : pages.all()) {
+    source.put_to_sleep(each, lock);
+    blank_.add(each);
+  }
+}
+
+void sleep_state::wake(const wake_options& options) {
+  const std::lock_guard turn(one_call_);
+  const auto is_asleep = [](pool_parts& pool, may_unlock) {
+    return pool.mode != wakefulness::awake;
+  };
+  if (blank_.bytes() == 0 && !pool_.with_parts(is_asleep)) return;
+  std::size_t refused = 0;
+  change([&](pool_parts& pool, may_unlock lock) {
+    const wakefulness before = mode_after_;
+    lock.without([&] { pool.device.reconcile(); });
+    if (before == wakefulness::awake && pool.source->room() < pool.source->sleeping().bytes())
+      return_what_is_free(pool, lock);
+    pool.under_way.await_slow_calls(lock);
+    const place_set pages = pages_to_wake(pool, options.only_labels);
+    const auto go_back = [&] {
+      place_set woken = pages;
+      woken.remove(pool.source->sleeping());
+      mode_after_ = wakefulness::asleep;  // unless this works
+      take_pages(pool, woken, lock);
+      mode_after_ = before;
+    };
+    try {
+      if (put_pages_back(pool, pages, lock)) {
+        restore(pool, lock);
+      } else {
+        refused = std::max<std::size_t>(pages.bytes(), 1);
+      }
+    } catch (...) {
+      go_back();
+      throw;
+    }
+    if (refused != 0) return go_back();
+    finish_frees(pool, options.only_labels.empty(), lock);
+    blank_ = pool.source->sleeping();
+    mode_after_ = wakefulness::awake;
+  });
+  if (refused == 0) return saved_.keep_only(blank_);
+  throw pool_.shortage(refused, nullptr,
+                       "that much is needed to wake the pool, which has lost nothing; make room on "
+                       "the device, or free some buffers, and wake it again");
+}
+
+bool sleep_state::put_pages_back(pool_parts& pool, const place_set& pages, may_unlock lock) {
+  backing& source = *pool.source;
+  const std::size_t lacking = at_least_zero(as_signed(pages.bytes()) - source.ledger_left());
+  if (lacking != 0 && pages.bytes() <= source.budget_left())
+    lock.without([&] { source.traits().account->borrow(&pool.self, lacking, lacking); });
+  if (pages.bytes() > source.room()) return false;
+  for (const run& each : pages.all()) {
+    if (source.wake(each, lock) != growth::done) return false;
+  }
+  return wake_views(pool, lock);
+}
+
+void sleep_state::restore(pool_parts& pool, may_unlock lock) {
+  place_set live =
+      blocks_where(pool, [&](block_id id) { return pool.blocks[id].shelf == shelf::live; });
+  live.remove(places_freed_asleep(pool, true));
+  place_set places;
+  for (const run& each : blank_.all()) {
+    for (const run& part : live.within(each)) places.add(part);
+  }
+  places.remove(pool.source->sleeping());
+  lock.without([&, in = ranges_of(pool)] {
+    saved_.restore(places, in);
+    if (!pool.source->traits().poisoned) return;
+    for (const run& each : places.all())
+      in[each.segment]->unpoison(each.bytes.begin, each.bytes.size());
+  });
+}
+
+}  // namespace weir::detail
