@@ -6,7 +6,7 @@ option(WEIR_BUILD_CLI "Build the weir command; needs WEIR_BUILD_ALGORITHMS" ${PR
 option(WEIR_BUILD_SECTOR "Build weir::sector even without the command" OFF)
 option(WEIR_BUILD_TESTS "Build the tests; needs WEIR_BUILD_CLI" OFF)
 option(WEIR_BUILD_BENCH "Offer the benchmarks as targets; needs WEIR_BUILD_CLI" OFF)
-option(WEIR_BUILD_PYTHON "Offer Python's module as the target _native, without a wheel" OFF)
+option(WEIR_BUILD_PYTHON "Offer the Python package's library as the target weir_python, without a wheel" OFF)
 option(WEIR_WERROR "Treat warnings in the source as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -21,6 +21,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 # Intel's compiler would otherwise assume that there are no NaNs, and regroup sums.
 add_compile_options($<$<CXX_COMPILER_ID:IntelLLVM>:-fp-model=precise>)
 
+if(SKBUILD)
+  include(cmake/name-what-is-missing.cmake)
+endif()
 include(GNUInstallDirs)
 include(cmake/sycl.cmake)
 include(cmake/weir-kernels.cmake)

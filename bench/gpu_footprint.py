@@ -1,14 +1,22 @@
 """What full-size jobs hold under the real PyTorch: on weir, and on PyTorch's own allocator."""
 
 import argparse
+import ctypes
 import importlib
+import statistics
+import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
+import torch
 from gpu_jobs import JOBS, Job, growth
-from gpu_runs import on_stand_in, run
+from gpu_runs import calls, in_a_child, on_stand_in, run
 from rows import Row
+
+import weir
+from weir._compile import command_for
 
 SECTION = "PyTorch's CUDA build"
 
@@ -19,16 +27,32 @@ def compare(name: str, job: Job) -> None:
         sys.exit(f"{name} ran out of memory on weir")
     held = ours.held / ours.live
     best = min(each.held for each in (default, expandable) if each.finished) / ours.live
-    Row(SECTION, f"{name}: held over live", held, 1.05, None, "×", held, "PyTorch at best", best).report()
+    # Graphs keep their memory while other work runs.
+    most_held = expandable.held / ours.live if name == "graphs" else 1.05
+    Row(
+        SECTION,
+        f"{name}: held over live",
+        held,
+        most_held,
+        None,
+        "×",
+        held,
+        "PyTorch at best",
+        best,
+    ).report()
     for peer, theirs in (("PyTorch", default), ("expandable segments", expandable)):
         Row(SECTION, f"{name}: held over live, {peer}", theirs.held / theirs.live).report()
     if not on_stand_in():
         most = 1 if job is growth else None
-        Row(SECTION, f"{name}: time over expandable", ours.seconds / expandable.seconds, most).report()
+        Row(
+            SECTION, f"{name}: time over expandable", ours.seconds / expandable.seconds, most
+        ).report()
         return
-    calls = ours.memory_calls / expandable.memory_calls
-    Row(SECTION, f"{name}: memory calls over expandable", calls, 1 if job is growth else 1.5).report()
-    if job is growth:
+    ratio = ours.memory_calls / expandable.memory_calls
+    Row(
+        SECTION, f"{name}: memory calls over expandable", ratio, 1 if job is growth else 1.5
+    ).report()
+    if job is growth or name == "graphs":
         return
     card = int(ours.live * 1.02)
     ours, expandable = (run(job, each, card=card, busy=True) for each in ("weir", "expandable"))
@@ -38,24 +62,50 @@ def compare(name: str, job: Job) -> None:
     Row(SECTION, f"{name}: host waits there; {peer}", ours.host_waits, most).report()
 
 
+def time_pairs() -> None:
+    def measure(library: Path, on_weir: bool) -> tuple[float, int]:
+        if on_weir:
+            weir.use_in_pytorch("cuda")
+        torch.empty(1, device="cuda")
+        timed = ctypes.CDLL(str(library)).nanoseconds_for_a_pair
+        timed.restype = ctypes.c_double
+        timed()
+        before = calls(("",))
+        return timed(), calls(("",)) - before
+
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "pairs.so")
+        source = Path(__file__).with_name("c10_pairs.cpp")
+        subprocess.run([*command_for("cuda", source), "-o", str(built)], check=True)
+        runs = [
+            (in_a_child(lambda: measure(built, True)), in_a_child(lambda: measure(built, False)))
+            for _ in range(3)
+        ]
+    ours, theirs = (statistics.median(each[side][0] for each in runs) for side in (0, 1))
+    what = "an allocation and a free through c10: times faster"
+    Row(SECTION, what, theirs / ours, None, 2, "ns", ours, "PyTorch", theirs).report()
+    if on_stand_in():
+        Row(SECTION, "driver calls for those", max(own[1] for own, _ in runs), 0).report()
+
+
 def jobs_in(module: Path) -> dict[str, Job]:
     if not module.exists():
         print(f"further jobs are skipped, since {module} is missing", file=sys.stderr)
         return {}
     sys.path.append(str(module.parent))
     found: dict[str, Job] = importlib.import_module(module.stem).WORKLOADS
-    return {name: job for name, job in found.items() if name != "graphs"}
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="all the jobs, if none is named")
+    parser.add_argument("names", nargs="*", help="jobs, or pairs; by default, all")
     parser.add_argument("--also", type=Path, help="a module whose WORKLOADS has further jobs")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     jobs = JOBS | (jobs_in(given.also) if given.also else {})
-    for name in given.names or jobs:
-        compare(name, jobs[name])
+    for name in given.names or [*jobs, "pairs"]:
+        time_pairs() if name == "pairs" else compare(name, jobs[name])
 
 
 if __name__ == "__main__":

@@ -48,14 +48,19 @@ class Layer(nn.Module):
         )
         if past is not None:
             known = past or [keys[:, :, :0]] * 2
-            past[:] = keys, values = torch.cat([known[0], keys], 2), torch.cat([known[1], values], 2)
+            past[:] = keys, values = (
+                torch.cat([known[0], keys], 2),
+                torch.cat([known[1], values], 2),
+            )
         x = x + self.merge(((queries @ keys.mT).softmax(3) @ values).transpose(1, 2).flatten(2))
         result: Tensor = x + self.narrow(functional.gelu(self.widen(self.norm(x))))
         return result
 
 
 def decoder(layers: int, width: int, words: int) -> nn.ModuleList:
-    parts = built(lambda: nn.ModuleList([*(Layer(width) for _ in range(layers)), nn.Linear(width, words)]))
+    parts = built(
+        lambda: nn.ModuleList([*(Layer(width) for _ in range(layers)), nn.Linear(width, words)])
+    )
     assert isinstance(parts, nn.ModuleList)
     return parts
 
@@ -123,7 +128,9 @@ def meshes(random: Random) -> None:
 
 def pyramids(random: Random) -> None:
     """A convolutional detector sees its pictures at a random scale."""
-    model = built(lambda: nn.ModuleList(nn.Conv2d(48 << n, 96 << n, 3, padding=1) for n in range(4)))
+    model = built(
+        lambda: nn.ModuleList(nn.Conv2d(48 << n, 96 << n, 3, padding=1) for n in range(4))
+    )
 
     def loss() -> Tensor:
         side = 32 * random.randint(16, 44)

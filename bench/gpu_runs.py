@@ -4,15 +4,17 @@ import ctypes
 import multiprocessing
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 from gpu_jobs import Job
 
 import weir
 
+Result = TypeVar("Result")
 Allocator = Literal["weir", "default", "expandable"]
 MEMORY_CALLS = (
     "cuMemAlloc", "cuMemFree", "cuMemCreate", "cuMemRelease", "cuMemMap", "cuMemUnmap", "cuMemSetAccess",
@@ -64,16 +66,18 @@ def in_this_process(job: Job, allocator: Allocator, environment: dict[str, str])
     return Outcome(finished, live, held, seconds, calls(MEMORY_CALLS), calls(HOST_WAITS))
 
 
+def in_a_child(work: Callable[[], Result]) -> Result:
+    answer, reply = multiprocessing.Pipe(duplex=False)
+    multiprocessing.get_context("fork").Process(target=lambda: reply.send(work())).start()
+    reply.close()
+    result: Result = answer.recv()
+    return result
+
+
 def run(job: Job, allocator: Allocator, *, card: int = 80 << 30, busy: bool = False) -> Outcome:
     """On the stand-in, the card has that many bytes free, and if it is `busy` no work is ever done
     before the host waits for it."""
     environment = {"WEIR_STANDIN_MIB": str((card >> 20) + CONTEXT_MIB)}
     if busy:
         environment["WEIR_STANDIN_BUSY"] = "1"
-    answer, reply = multiprocessing.Pipe(duplex=False)
-    multiprocessing.get_context("fork").Process(
-        target=lambda: reply.send(in_this_process(job, allocator, environment))
-    ).start()
-    reply.close()
-    outcome: Outcome = answer.recv()
-    return outcome
+    return in_a_child(lambda: in_this_process(job, allocator, environment))

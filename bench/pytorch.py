@@ -1,8 +1,10 @@
 """Trains the example's transformer on weir and on PyTorch's own allocator, in alternation."""
 
 import argparse
+import ctypes.util
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -15,14 +17,32 @@ from rows import Row
 EXAMPLE = Path(__file__).parents[1] / "examples" / "adapters" / "with_pytorch.py"
 
 
-def train(allocator: str, device: str) -> dict[str, Any]:
+def train(allocator: str, device: str, **environment: str) -> dict[str, Any]:
     words = [sys.executable, str(EXAMPLE), allocator, f"--device={device}"]
-    report: dict[str, Any] = json.loads(subprocess.check_output(words))
-    return report
+    found: dict[str, Any] = json.loads(subprocess.check_output(words, env=os.environ | environment))
+    return found
 
 
-def compare(device: str, rounds: int) -> None:
-    runs = [(train("weir", device), train("pytorch", device)) for _ in range(rounds)]
+def compare(device: str, rounds: int, threads: int) -> None:
+    common = {"OMP_NUM_THREADS": str(threads)}
+    peers = {"PyTorch": common}
+    if device == "cpu" and (tcmalloc := ctypes.util.find_library("tcmalloc_minimal")):
+        peers["tcmalloc"] = common | {"LD_PRELOAD": tcmalloc}
+    runs = [
+        [
+            train("weir", device, **common),
+            *(train("pytorch", device, **each) for each in peers.values()),
+        ]
+        for _ in range(rounds)
+    ]
+    for side, peer in enumerate(peers, 1):
+        where = f"{threads} of the CPU's threads" if device == "cpu" else device
+        report([(each[0], each[side]) for each in runs], device, where, peer)
+
+
+def report(
+    runs: list[tuple[dict[str, Any], dict[str, Any]]], device: str, where: str, peer: str
+) -> None:
     tolerance = 0 if device == "cpu" else 1e-3  # a GPU does not always add in the same order
     for own_run, their_run in runs:
         for losses in zip(own_run["losses"], their_run["losses"], strict=True):
@@ -34,12 +54,12 @@ def compare(device: str, rounds: int) -> None:
         ours, theirs = (statistics.median(run[side][key] for run in runs) for side in (0, 1))
         Row(
             f"PyTorch {torch.__version__}",
-            f"transformer step on {device}: {what}",
+            f"transformer step on {where}, beside {peer}: {what}",
             ours / theirs,
-            at_most=1 if device == "cuda" else None,
+            at_most=1,
             unit=unit,
             weir=ours * scale,
-            peer="PyTorch",
+            peer=peer,
             theirs=theirs * scale,
         ).report()
 
@@ -47,11 +67,12 @@ def compare(device: str, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], help="both, if there is a GPU")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     present = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     for device in [given.device] if given.device else present:
-        compare(device, given.rounds)
+        for threads in (1, 2) if device == "cpu" else (2,):
+            compare(device, given.rounds, threads)
 
 
 if __name__ == "__main__":

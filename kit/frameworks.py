@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 
 import weir
-from weir import _native
+from weir._allocator import gpu_pools
+from weir._frameworks import Block
 
 MIB = 1 << 20
 ITEMS = 4 * MIB  # of four bytes
@@ -22,17 +24,17 @@ def expect_refusal(failure: type[Exception], allocate: Callable[[], object]) -> 
     try:
         allocate()
     except failure as refusal:
-        expect("the refusal names its cause", "out of memory" in str(refusal), True)
+        expect("the refusal names its cause", "out of memory" in str(refusal).lower(), True)
     else:
         sys.exit("a request over the budget was met")
 
 
 def check_package() -> None:
     """The module loads and reaches the driver, whether or not a framework is there."""
-    pools = _native.for_cupy(BUDGET)
-    block = _native.allocate(pools, MIB, 0, 0, pools)
+    pools, default_stream = gpu_pools(BUDGET), SimpleNamespace(ptr=0)
+    block = Block(MIB, 0, default_stream)
     expect("live bytes", pools.stats()["live_bytes"], MIB)
-    expect_refusal(MemoryError, lambda: _native.allocate(pools, 2 * BUDGET, 0, 0, pools))
+    expect_refusal(MemoryError, lambda: Block(2 * BUDGET, 0, default_stream))
     del block
     expect("live bytes", pools.stats()["live_bytes"], 0)
 
@@ -57,7 +59,7 @@ def check_pytorch() -> None:
     for value, (least, most) in enumerate(extremes):
         expect("a tensor's extremes", (least.item(), most.item()), (value, value))
     expect("weir served them", 4 * ITEMS <= pools.stats()["peak_held_bytes"] <= BUDGET, True)
-    expect_refusal(RuntimeError, lambda: torch.empty(BUDGET, device="cuda"))
+    expect_refusal(torch.OutOfMemoryError, lambda: torch.empty(BUDGET, device="cuda"))
 
 
 def check_cupy() -> None:

@@ -75,5 +75,6 @@ def all_steps(traces: Path) -> list[Step]:
         framework("cupy_streams", 2, "cupy", "kit/frameworks.py", "cupy"),
         framework("cupy_example", 1, "cupy", "examples/adapters/with_cupy.py"),
         framework("growth", 2, "pytorch", "bench/gpu_footprint.py", "growth", "ragged_steps"),
+        framework("llama", 6, "pytorch", "bench/gpu_llama.py"),
         framework("training", 4, "pytorch", "bench/pytorch.py", "--device=cuda", "--rounds=2"),
     ]

@@ -1,9 +1,11 @@
 # What the wheel holds beside python/weir.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(nanobind REQUIRED CONFIG)
-
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS src/allocators.cpp src/module.cpp)
-target_link_libraries(_native PRIVATE weir_pool)
-install(TARGETS _native DESTINATION weir)
+add_library(weir_python MODULE
+  src/allocators.cpp src/gpu_memory.cpp src/layout.cpp src/library.cpp src/tensor_server.cpp)
+weir_library_target(weir_python)
+target_include_directories(weir_python PRIVATE weir)
+target_link_libraries(weir_python PRIVATE weir_pool)
+# Another weir in the process keeps its own state.
+target_link_options(weir_python PRIVATE LINKER:-Bsymbolic)
+install(TARGETS weir_python DESTINATION weir)
 install(TARGETS weir_cli DESTINATION weir/bin)

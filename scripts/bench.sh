@@ -89,8 +89,9 @@ bench() {
   fi
   if is_chosen pytorch || is_chosen jobs; then
     require_pytorch
+    require libtcmalloc-minimal4:
     "$pytorch/bin/python" -m venv --system-site-packages "$with_pytorch"
-    "$with_pytorch/bin/pip" install -q "$root" transformers >&2
+    "$with_pytorch/bin/pip" install -q "$root" >&2
   fi
   if is_chosen scan_sycl; then
     require "${test_needs[@]}"

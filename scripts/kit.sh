@@ -12,12 +12,10 @@ install_for_kit() {
   fi
   require "${build_needs[@]}" "${opencl_needs[@]}" "${test_needs[@]}"
   require_rmm
-  require_kit_python
 }
 
 configure_for_kit() {
-  configure release -DWEIR_BUILD_{TESTS,BENCH,PYTHON}=ON -DWEIR_RMM_DIR="$rmm" \
-    -DPython_EXECUTABLE="$kit_python" -Dnanobind_DIR="$("$kit_python" -m nanobind --cmake_dir)"
+  configure release -DWEIR_BUILD_{TESTS,BENCH,PYTHON}=ON -DWEIR_RMM_DIR="$rmm"
 }
 
 test_kit() {
@@ -29,7 +27,7 @@ gpu_kit() {
   (($# == 0)) || refuse_usage
   install_for_kit
   configure_for_kit
-  compile release weir_{cli,device_tests,poseidon_tests,bench_cuda} _native
+  compile release weir_{cli,device_tests,poseidon_tests,bench_cuda,python}
 
   local made=$kit.partial
   rm -rf "$made"
@@ -39,8 +37,8 @@ gpu_kit() {
   ldd "$made"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u | grep -vE "$system_libraries" |
     xargs -d '\n' cp -t "$made/lib"
   cp --parents LICENSE kit/*.py bench/{pytorch,rows,gpu_*}.py examples/adapters/with_{cupy,pytorch}.py \
-    python/weir/*.py samples/transformer.json.gz "$made"
-  cp build/release/python/_native.cpython-312-*.so "$made/python/weir"
+    python/weir/{*.py,pytorch/*} samples/transformer.json.gz "$made"
+  cp build/release/python/libweir_python.so "$made/python/weir"
   strip "$made"/bin/* "$made"/python/weir/*.so
   cp kit/run "$made"
   git describe --always --dirty >"$made/commit" 2>/dev/null || echo unknown >"$made/commit"

@@ -42,10 +42,10 @@ tidy() {
 
 # The files that only other builds compile, against those builds' headers.
 tidy_adapters() {
-  local nanobind
-  nanobind=$("$python/python" -m nanobind --include_dir)
-  local flags=(-std=c++20 -Iinclude -isystem{"$pytorch"/include{,/python3.12},"$nanobind"})
-  "$clang_tidy" --quiet python/src/module.cpp python/weir/pytorch_cpu.cpp -- "${flags[@]}" \
+  local torch=$pytorch/lib/python3.12/site-packages/torch/include
+  local flags=(-std=c++20 -isystem{"$torch"{,/torch/csrc/api/include},"$torch"/../../nvidia/cu13/include}
+    -isystem"$torch/../../triton/backends/nvidia/include")
+  "$clang_tidy" --quiet python/weir/pytorch/*.cpp bench/c10_pairs.cpp -- "${flags[@]}" \
     -Xclang -analyzer-config -Xclang "$1"
   "$clang_tidy" --quiet examples/adapters/*.c tests/promise/*/in_c.c -- -std=c99 -Iinclude
 }
@@ -60,7 +60,7 @@ install_for_lint() {
   require_onedpl
   require_python
   require_pytorch
-  "$python/pip" install -q ruff mypy nanobind matplotlib
+  "$python/pip" install -q ruff mypy matplotlib
 }
 
 check_forms() {
@@ -78,7 +78,7 @@ check_forms() {
 }
 
 tidy_all() {
-  configure lint -DWEIR_VMA_INCLUDE_DIR="$vma/include" -DWEIR_RMM_DIR="$rmm"
+  configure lint -DWEIR_BUILD_PYTHON=ON -DWEIR_VMA_INCLUDE_DIR="$vma/include" -DWEIR_RMM_DIR="$rmm"
   tidy "$1"
   tidy_adapters "$1"
 }

@@ -1,6 +1,6 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(counts unfiltered sector avx512 limits soak shared analyser clang arm64 macos fuzz)
+long_parts=(counts unfiltered sector avx512 limits soak pytorch shared analyser clang arm64 macos fuzz)
 
 long_counts() {
   WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
@@ -13,6 +13,16 @@ long_unfiltered() {
     configure "$preset" -DWEIR_BUILD_TESTS=ON
     compile "$preset"
     ctest --test-dir "$root/build/$preset" --parallel "$cores" --output-on-failure
+  done
+}
+
+long_pytorch() {
+  configure release -DWEIR_BUILD_TESTS=ON
+  compile release weir_standin_runtime
+  local version
+  for version in 2.12 2.13; do
+    require_pytorch $version
+    LD_LIBRARY_PATH=$root/build/release/standin bash "$root/tests/package/wheel" "$pytorch$version/bin/python"
   done
 }
 

@@ -111,17 +111,13 @@ require_nvdisasm() {
   "$python/pip" install -q --target "$root/build/nvdisasm" 'nvidia-cuda-nvdisasm==13.*' >&2
 }
 
-# The CUDA build, which runs on the CPU too.
+# The CUDA build, which runs on the CPU too. require_pytorch [VERSION]
 pytorch=$root/build/pytorch
 require_pytorch() {
-  from_conda "$pytorch" bin/python python=3.12 pip
-  [[ -x $pytorch/bin/torchrun ]] || "$pytorch/bin/pip" install -q --no-compile torch==2.11.0 numpy >&2
-}
-
-# The GPU kit's module is for this version.
-kit_python=$root/build/python_3.12/bin/python
-require_kit_python() {
-  from_conda "${kit_python%/bin/python}" bin/python python=3.12 nanobind
+  local folder=$pytorch${1:-}
+  from_conda "$folder" bin/python python=3.12 pip
+  [[ -x $folder/bin/accelerate ]] || "$folder/bin/pip" install -q --no-compile "torch==${1:-2.11}.0" \
+    accelerate auditwheel cupy-cuda13x patchelf transformers >&2
 }
 
 onedpl=$root/build/onedpl

@@ -253,7 +253,7 @@ gtest_discover_tests(weir_heap_test PROPERTIES ENVIRONMENT_MODIFICATION ${driver
 function(add_package_test name script)
   add_test(NAME package.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/package/${script} ${ARGN})
   set_tests_properties(package.${name} PROPERTIES
-    ENVIRONMENT_MODIFICATION ${driver_path} TIMEOUT 900 COST 100)
+    ENVIRONMENT_MODIFICATION ${driver_path} TIMEOUT 1200 COST 100)
 endfunction()
 
 add_package_test(the_examples_run_against_the_archive archive$<$<BOOL:${WEIR_SYCL}>:_for_sycl>

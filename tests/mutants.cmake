@@ -20,7 +20,7 @@ function(add_mutant name file original replacement)
   set_target_properties(weir_${name} PROPERTIES UNITY_BUILD OFF)
   add_test(NAME property.catches_a_pool_${name} COMMAND weir_${name} --gtest_filter=*.no_program*)
   set_tests_properties(property.catches_a_pool_${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "unordered with a|which have no memory|adds no order|under a pool|handed out again|was overwritten"
+    PASS_REGULAR_EXPRESSION "Falsifiable|which have no memory"
     ENVIRONMENT "RC_PARAMS=seed=1 max_success=1500 noshrink=1")
 endfunction()
 

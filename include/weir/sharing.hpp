@@ -41,6 +41,7 @@ class WEIR_API shared_buffer {
   std::shared_ptr<detail::shared_block> state_;
 };
 
+/// Only the process that allocated the block can send it.
 WEIR_API void send(int socket, const shared_buffer& block);
 /// The block is used on `on`, whose device must be the sender's.
 [[nodiscard]] WEIR_API shared_buffer receive_buffer(int socket, const stream& on);

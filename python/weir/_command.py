@@ -8,18 +8,18 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-_COMMAND = Path(__file__).with_name("bin") / "weir"
+COMMAND = Path(__file__).with_name("bin") / "weir"
 _BAD_USAGE_OR_INPUT = 2
 
 File = str | os.PathLike[str]
 
 
 def main() -> None:
-    os.execv(_COMMAND, ["weir", *sys.argv[1:]])
+    os.execv(COMMAND, ["weir", *sys.argv[1:]])
 
 
 def _report(action: str, trace: File, **options: File | int | None) -> dict[str, Any]:
-    words = [os.fspath(_COMMAND), action, "--json"]
+    words = [os.fspath(COMMAND), action, "--json"]
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
         if value is True:

@@ -1,95 +1,86 @@
 """Puts weir's pools under PyTorch and CuPy. Neither is imported until it is asked for."""
 
-import contextlib
-import ctypes
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Literal
+import gc
+from ctypes import byref, c_void_p
+from typing import Any, Literal
 
-from weir import _native
+from weir import _labels
+from weir._allocator import Allocator, Size, gpu_pools, parse_budget
+from weir._compile import load_hook
+from weir._native import call, library
+
+# Both frameworks promise this alignment. Every request is a multiple of it, so every block has it.
+_GRANULE = 512
+_PER_THREAD_STREAM = 2
 
 _in_pytorch: set[str] = set()
 
 
-def _address(function: str) -> ctypes.c_void_p:
-    return ctypes.cast(ctypes.CDLL(_native.__file__)[function], ctypes.c_void_p)
+def use_in_pytorch(
+    device: Literal["cuda", "cpu"] = "cuda", *, budget: Size | None = None
+) -> Allocator:
+    """From now on, tensors on that kind of device come from weir, within `budget` on each.
 
-
-def _checked(budget: int | None) -> int | None:
-    if budget is not None and not (isinstance(budget, int) and 0 < budget < 2**63):
-        raise ValueError(f"the budget must be a positive number of bytes, not {budget!r}")
-    return budget
-
-
-def _use_on_cuda(budget: int | None) -> _native.Allocator:
+    For "cuda", call it before anything uses the GPU. The first call for each version of PyTorch
+    compiles a file, which needs a C++ compiler.
+    """
     import torch
 
-    if not torch.backends.cuda.is_built():
-        raise RuntimeError('this PyTorch was built without CUDA; try use_in_pytorch("cpu")')
-    pools = _native.for_pytorch_cuda(budget)
-    plugged = torch.cuda.memory.CUDAPluggableAllocator(
-        _native.__file__, "weir_pytorch_cuda_allocate", "weir_pytorch_cuda_free"
-    )
-    plugged.allocator().set_record_stream_fn(_address("weir_pytorch_cuda_record_stream").value)
-    torch.cuda.memory.change_current_allocator(plugged)
-    return pools
-
-
-def _use_on_cpu(budget: int | None) -> _native.Allocator:
-    import torch.utils.cpp_extension
-
-    library = torch.utils.cpp_extension.load(
-        "weir_pytorch_cpu_" + "".join(filter(str.isalnum, torch.__version__)),
-        [str(Path(__file__).with_name("pytorch_cpu.cpp"))],
-        extra_cflags=["-O2"],
-        is_python_module=False,
-    )
-    pools = _native.for_pytorch_cpu(budget)
-    ctypes.CDLL(library).weir_install(
-        _address("weir_pytorch_cpu_allocate"), _address("weir_pytorch_cpu_free")
-    )
-    return pools
-
-
-def use_in_pytorch(
-    device: Literal["cuda", "cpu"] = "cuda", *, budget: int | None = None
-) -> _native.Allocator:
-    """From now on, tensors on that kind of device come from weir, in `budget` bytes on each.
-
-    For "cuda", call it before anything uses the GPU. For "cpu", the first call on a machine
-    compiles a small file, which needs a C++ compiler and ninja.
-    """
-    hooks = {"cuda": _use_on_cuda, "cpu": _use_on_cpu}
-    if device not in hooks:
+    if device not in ("cuda", "cpu"):
         raise ValueError(f'the device must be "cuda" or "cpu", not {device!r}')
     if device in _in_pytorch:
         raise RuntimeError(f"weir is PyTorch's {device} allocator already")
-    pools = hooks[device](_checked(budget))
+    if device == "cuda" and not torch.backends.cuda.is_built():
+        raise RuntimeError('this PyTorch was built without CUDA; try use_in_pytorch("cpu")')
+    if device == "cuda" and torch.cuda.is_initialized():
+        raise RuntimeError("PyTorch has started CUDA already; call weir.use_in_pytorch() earlier")
+    most = parse_budget(budget)
+    hook = load_hook(device)
+    pools = gpu_pools(most) if device == "cuda" else Allocator(on_host=True, budget=most)
+    hook.weir_install(c_void_p(library.weir_py_bridge()))
+    if device == "cuda":
+        _labels.listeners.append(hook.weir_note_label)
     _in_pytorch.add(device)
     return pools
 
 
-def use_in_cupy(*, budget: int | None = None) -> _native.Allocator:
+class Block:
+    """The owner of a CuPy array's memory. It keeps its stream alive."""
+
+    address = 0
+
+    def __init__(self, size: int, gpu: int, stream: Any) -> None:  # noqa: ANN401
+        made = c_void_p()
+        call(
+            "py_allocate", gpu, min(-(-size // _GRANULE) * _GRANULE, 2**63), stream.ptr, byref(made)
+        )
+        self.address, self._gpu, self._stream, self._call = made.value or 0, gpu, stream, call
+        # Any thread may drop an array. The default stream comes after each thread's own.
+        self._freed_on = 0 if stream.ptr == _PER_THREAD_STREAM else stream.ptr
+
+    def __del__(self) -> None:
+        if self.address:
+            self._call("py_free", self._gpu, self.address, self._freed_on)
+
+
+def use_in_cupy(*, budget: Size | None = None) -> Allocator:
     """From now on, arrays come from weir, in the order of the stream that is current then."""
     import cupy
 
-    pools = _native.for_cupy(_checked(budget))
+    pools = gpu_pools(parse_budget(budget))
 
     def allocate(size: int) -> object:
-        gpu = cupy.cuda.runtime.getDevice()
-        stream = cupy.cuda.get_current_stream()
-        block = _native.allocate(pools, size, gpu, stream.ptr, stream)
+        gpu, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
+        try:
+            block = Block(size, gpu, stream)
+        except MemoryError:
+            gc.collect()
+            try:
+                block = Block(size, gpu, stream)
+            except MemoryError as failure:
+                held = pools.stats(index=gpu)["held_bytes"]
+                raise cupy.cuda.memory.OutOfMemoryError(size, held, pools.budget or 0) from failure
         return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.address, size, block, gpu), 0)
 
     cupy.cuda.set_allocator(allocate)
     return pools
-
-
-@contextlib.contextmanager
-def label(text: str) -> Iterator[None]:
-    """Names what this thread allocates inside the `with` block, in recordings. Labels nest."""
-    _native.push_label(text)
-    try:
-        yield
-    finally:
-        _native.pop_label()

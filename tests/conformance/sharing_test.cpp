@@ -123,8 +123,8 @@ TEST_P(conformance, a_shared_block_outlives_its_exporter_whose_unfinished_event_
   EXPECT_TRUE(holds_only(work, block, 7));
   EXPECT_THAT([&] { (void)receive_event(other.socket()); },
               ThrowsMessage<error>(HasSubstr("closed")));
-  EXPECT_THROW(send(other.socket(), block), error);
-  usleep(100'000);  // the thread that opened the stream's gate still has the device
+  EXPECT_THROW(send(other.socket(), event()), error);
+  EXPECT_THROW(send(other.socket(), block), invalid_argument);
 }
 
 TEST(sharing, a_wrong_message_is_named_and_the_next_one_still_arrives) {

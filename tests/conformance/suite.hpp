@@ -52,7 +52,8 @@ class conformance : public testing::TestWithParam<std::string_view> {
     opened_.reset();
     if (GetParam() == "metal") expect_no_metal_objects();
     if (stand_in() != nullptr) {
-      EXPECT_EQ(stand_in()->contexts(), 0U) << "something keeps the device open";
+      EXPECT_TRUE(eventually([] { return stand_in()->contexts() == 0; }))
+          << "something keeps the device open";
     }
   }
 

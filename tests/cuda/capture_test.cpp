@@ -1,7 +1,5 @@
 // Capturing graphs, in the strictest mode.
 
-#include <thread>
-
 #include "cuda/fixture.hpp"
 
 namespace weir::test {
@@ -212,8 +210,6 @@ TEST_F(cuda_backend, a_pool_may_end_before_its_graph) {
   EXPECT_NE(gpu().usage().pool_bytes, 0U);
   graph.reset();
   EXPECT_TRUE(eventually([&] { return gpu().usage().pool_bytes == 0; }));
-  // The thread that gave it back may not have let go of the device yet.
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
 
 }  // namespace

@@ -36,7 +36,8 @@ class cuda_backend : public testing::Test {
     opened_.reset();
     if (stand_in() == nullptr) return;
     EXPECT_FALSE(stand_in()->cancel_failure());
-    EXPECT_EQ(stand_in()->contexts(), 0U) << "something keeps the device open";
+    EXPECT_TRUE(eventually([] { return stand_in()->contexts() == 0; }))
+        << "something keeps the device open";
   }
 
   [[nodiscard]] const device& gpu() const { return *opened_; }

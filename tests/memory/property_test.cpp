@@ -20,17 +20,27 @@ TEST(property, no_program_makes_blocks_overlap_or_streams_race) {
   EXPECT_TRUE(rc::check([&] { run_program(*programs); }));
 }
 
-TEST(property, no_program_that_runs_far_ahead_loses_a_view_in_use) {
+// So many views that old ones must go: first with the host far ahead, and then with their work
+// done.
+TEST(property, no_program_loses_a_view_that_a_stream_or_a_graph_still_uses) {
   const device gpu = sim::make_device();
   const stream work = gpu.make_stream();
-  pool memory(gpu);
+  pool memory(gpu, {.budget = 128 * mib});
+  std::vector<buffer> slots(16);
+  for (buffer& each : slots) each = memory.allocate(8 * mib, work);
+  for (const int hole : {1, 3}) slots[hole].reset();
+  work.synchronize();
+  const sim::graph graph =
+      sim::capture(work, [&] { work.fill(memory.allocate(16 * mib, work), 1); });
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same in each run
-  std::vector<buffer> slots(12);
-  for (int step = 0; step < 6000; ++step) {
+  for (int step = 0; step < 20'000; ++step) {
     buffer& slot = slots[random() % slots.size()];
     slot.reset();
-    work.fill(slot = memory.allocate(1 + random() % (32 * mib), work), 1);
+    if (auto made = memory.try_allocate(1 + random() % (16 * mib), work))
+      work.fill(slot = std::move(*made), 1);
+    if (step > 10'000 && step % 100 == 0) work.synchronize();
   }
+  sim::replay(work, graph);
   EXPECT_THAT(faults_after_running(gpu), IsEmpty());
 }
 

@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+import time
 
 import torch
 from support import EXAMPLES, MIB, PackageTest
@@ -20,7 +24,7 @@ class InPyTorch(PackageTest):
         self.assertEqual(explained["peak_by_site"][0]["site"], "forward")
 
     def test_a_transformer_trains_on_a_gpu_to_the_same_losses(self):
-        if not torch.cuda.is_available():
+        if "standin" in os.environ.get("LD_LIBRARY_PATH", "") or not torch.cuda.is_available():
             self.skipTest("this PyTorch has no GPU")
         ours, theirs = (self.train(each, "--device=cuda") for each in ("weir", "pytorch"))
         torch.testing.assert_close(ours["losses"], theirs["losses"], rtol=1e-4, atol=0)
@@ -29,12 +33,12 @@ class InPyTorch(PackageTest):
         text = """
             import torch, weir
             older = torch.ones(1000)
-            memory = weir.use_in_pytorch("cpu", budget=64 << 20)
+            memory = weir.use_in_pytorch("cpu", budget="64 mb")
             print(torch.empty(0).numel())
             try:
                 torch.empty(128 << 20, dtype=torch.uint8)
-            except RuntimeError as failure:
-                print(str(failure)[:13])
+            except torch.OutOfMemoryError as failure:
+                print(" out of memory." in str(failure))
             kept = torch.ones(1 << 20, dtype=torch.uint8)
             del older
             print(memory.stats()["live_bytes"], kept.data_ptr() % 64)
@@ -45,8 +49,24 @@ class InPyTorch(PackageTest):
         """
         self.assertEqual(
             self.program(text).splitlines(),
-            ["0", "out of memory", "1048576 0", "weir is PyTorch's cpu allocator already"],
+            ["0", "True", "1048576 0", "weir is PyTorch's cpu allocator already"],
         )
+
+    def test_a_kill_during_the_first_compile_harms_no_later_start(self):
+        hanging = self.folder / "c++"
+        hanging.write_text("#!/bin/sh\necho > started\nsleep 1\n")
+        hanging.chmod(0o755)
+        text = "import weir; weir.use_in_pytorch('cpu'); print('ready')"
+        cache = {"XDG_CACHE_HOME": str(self.folder)}
+        environment = os.environ | cache | {"CXX": str(hanging)}
+        with subprocess.Popen(
+            [sys.executable, "-c", text], cwd=self.folder, env=environment
+        ) as first:
+            while first.poll() is None and not (self.folder / "started").exists():
+                time.sleep(0.01)
+            first.kill()
+        self.assertEqual(self.program(text, **cache), "ready\n")
+        self.assertEqual(self.program(text, **cache, CXX="missing"), "ready\n")
 
     def test_forked_loaders_work_and_stay_out_of_the_recording(self):
         text = """

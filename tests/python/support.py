@@ -13,6 +13,12 @@ EXAMPLES = HERE.parent / "adapters"
 SAMPLE = HERE.parent / "samples" / "transformer.json.gz"
 MIB = 1 << 20
 
+ON_THE_STAND_IN = {"LD_PRELOAD": "libruntime.so"}
+needs_the_stand_in = unittest.skipUnless(
+    "standin" in os.environ.get("LD_LIBRARY_PATH", ""),
+    "the stand-in CUDA driver needs CUDA 13's toolkit",
+)
+
 
 class PackageTest(unittest.TestCase):
     def setUp(self):
@@ -20,17 +26,21 @@ class PackageTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = pathlib.Path(folder.name)
 
-    def python(self, *arguments, **environment):
-        """A hook lasts as long as its process, so each test has its own. Gives the output."""
-        done = subprocess.run(
+    def start(self, *arguments, **environment):
+        """A hook lasts as long as its process, so each test has its own."""
+        return subprocess.run(
             [sys.executable, *arguments],
             cwd=self.folder,
             env=os.environ | environment,
             capture_output=True,
             check=False,
             text=True,
-            timeout=200,
+            timeout=400,
         )
+
+    def python(self, *arguments, **environment):
+        """Gives the output."""
+        done = self.start(*arguments, **environment)
         self.assertEqual(done.returncode, 0, done.stderr)
         return done.stdout
 

@@ -40,6 +40,7 @@ class shared_block {
   }
 
   [[nodiscard]] region& memory() const { return *page_->memory; }
+  [[nodiscard]] bool is_received() const { return !page_->charge; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   void used_on(const stream& other) {
@@ -119,6 +120,8 @@ void shared_buffer::used_on(const stream& other) {
 void send(int socket, const shared_buffer& block) {
   message sent{message::of_buffer, block.size()};
   if (block.size() == 0) return detail::send_message(socket, sent, {});
+  if (access::state(block).is_received())
+    throw invalid_argument("only the process that allocated a shared buffer can send it");
   detail::region& memory = access::state(block).memory();
   detail::use_driver(memory.device().backend());
   const std::vector<detail::shared_page> pages = memory.export_pages({0, block.size()}).first;

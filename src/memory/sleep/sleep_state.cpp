@@ -224,8 +224,13 @@ void sleep_state::wake(const wake_options& options) {
   change([&](pool_parts& pool, may_unlock lock) {
     const wakefulness before = mode_after_;
     lock.without([&] { pool.device.reconcile(); });
-    if (before == wakefulness::awake && pool.source->room() < pool.source->sleeping().bytes())
-      return_what_is_free(pool, lock);
+    while (before == wakefulness::awake) {
+      const std::size_t lacking =
+          excess(pages_to_wake(pool, options.only_labels).bytes(), pool.source->room());
+      if (lacking == 0) break;
+      pool.order.collect(no_stream, lock);
+      if (reclaimer(pool, lock).return_any(lacking) == 0) break;
+    }
     pool.under_way.await_slow_calls(lock);
     const place_set pages = pages_to_wake(pool, options.only_labels);
     const auto go_back = [&] {

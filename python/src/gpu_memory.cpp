@@ -1,0 +1,149 @@
+// One GPU's pool, as PyTorch's allocator needs it.
+
+#include <map>
+
+#include "allocators.hpp"
+#include "interop/pointer_pool_state.hpp"
+#include "layout.hpp"
+#include "tensor_server.hpp"
+
+namespace weir::python {
+namespace {
+
+using namespace detail;
+
+class lane_pool final : public private_pool {
+ public:
+  [[nodiscard]] const void* key() const override { return owner.state.get(); }
+
+  graph_owner owner{graph_rule::by_stream};
+};
+
+struct remembered_block {
+  allocation block;
+  std::vector<run> places;
+};
+
+class pool_for_pytorch final : public gpu_memory {
+ public:
+  pool_for_pytorch(gpu_allocator& all, const cuda::pointer_pool& own) : all_(all), own_(own) {}
+
+  void* allocate(std::size_t bytes, CUstream_st* on, private_pool* from) override {
+    if (from == nullptr) [[likely]]
+      return own_.allocate(bytes, on);
+    const stream real = front_.streams.to_use_on(on);
+    const auto lane = static_cast<lane_pool*>(from)->owner.state->lane_for(access::state(real));
+    return front_.allocate(bytes, *lane, pool::default_alignment);
+  }
+
+  void free(void* address, CUstream_st* on) noexcept override { own_.free(address, on); }
+
+  void used_on(void* address, CUstream_st* other, int others_gpu) override {
+    const cuda::pointer_pool& theirs = all_.at(others_gpu).lasting;
+    if (theirs == own_) return void(own_.used_on(address, other));
+    front_.add_foreign_user(address, access::state(theirs).streams.to_use_on(other));
+  }
+
+  totals stats() override {
+    const pool_stats now = pool_.stats();
+    return {now.held_bytes, now.peak_held_bytes, now.driver_allocations, now.driver_frees,
+            now.host_waits};
+  }
+
+  void reset_peak() override {
+    pool_.with_parts([](pool_parts& parts, may_unlock) {
+      parts.stats.peak_held_bytes = parts.stats.held_bytes;
+    });
+  }
+
+  std::size_t room() override {
+    pool_.device().reconcile();
+    return pool_.with_parts([](pool_parts& parts, may_unlock) {
+      return parts.source->room() +
+             excess(parts.stats.held_bytes, parts.stats.live_bytes + parts.order.graph_bytes());
+    });
+  }
+
+  void set_cap(std::size_t bytes) override {
+    pool_.with_parts([&](pool_parts& parts, may_unlock) { parts.source->set_cap(bytes); });
+  }
+
+  // A fence that the trim itself made would not be passed when it looks.
+  void empty() override {
+    if (pool_.device().capturing()) return;
+    pool_.with_parts([](pool_parts& parts, may_unlock lock) {
+      wait_list frees = parts.order.make_wait_list();
+      parts.order.streams().for_each([&](stream_id id) {
+        const stream_record& each = parts.order.streams()[id];
+        if (each.can_reach(each.last_free)) frees.add(id, each.last_free);
+      });
+      frees.block_host(lock);
+    });
+    own_.pool().trim();
+  }
+
+  void wait_for_gpu() override { pool_.device().wait_for_all_work(); }
+
+  std::shared_ptr<private_pool> make_private_pool() override {
+    return std::make_shared<lane_pool>();
+  }
+
+  // What was freed before must be fenced while it can be, or the graph could not have it.
+  std::shared_ptr<void> declare_capture() override {
+    pool_.with_parts([](pool_parts& parts, may_unlock lock) {
+      if (!parts.device.capturing()) parts.order.collect(no_stream, lock);
+    });
+    capture_book& captures = pool_.device().captures();
+    captures.declare(nullptr, nullptr);
+    return {&captures, [](capture_book* book) { book->end(nullptr); }};
+  }
+
+  std::shared_ptr<void> remember(void* address) override {
+    const allocation block = pool_.at_address(cu::as_address(address));
+    return std::make_shared<remembered_block>(remembered_block{block, pool_.place_of(block)});
+  }
+
+  void retake(const void* remembered) override {
+    const auto& [block, places] = *static_cast<const remembered_block*>(remembered);
+    pool_.retake_address(block, places);
+  }
+
+  std::vector<stretch> layout() override {
+    return pool_.with_parts([](pool_parts& parts, may_unlock) { return layout_of(parts); });
+  }
+
+  void watch(bool wanted) override {
+    pool_.with_parts([&](pool_parts& parts, may_unlock) {
+      if (!log_) log_ = std::make_shared<change_log>(parts.blocks);
+      parts.observers.remove(*log_);
+      wanted ? parts.observers.add(log_) : log_->changes.clear();
+    });
+  }
+
+  std::vector<change> take_changes() override {
+    return pool_.with_parts([&](pool_parts&, may_unlock) {
+      return log_ ? std::exchange(log_->changes, {}) : std::vector<change>();
+    });
+  }
+
+  std::string share(void* address) override { return offer_block(pool_, address); }
+
+  std::shared_ptr<void> open_shared(const std::string& handle) override {
+    return open_offered_block(pool_.device(), handle);
+  }
+
+ private:
+  gpu_allocator& all_;
+  cuda::pointer_pool own_;
+  pointer_pool_state& front_ = access::state(own_);
+  pool_state& pool_ = front_.state();
+  std::shared_ptr<change_log> log_;
+};
+
+}  // namespace
+
+std::unique_ptr<gpu_memory> make_gpu_memory(gpu_allocator& all, const cuda::pointer_pool& own) {
+  return std::make_unique<pool_for_pytorch>(all, own);
+}
+
+}  // namespace weir::python

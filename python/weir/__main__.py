@@ -1,0 +1,3 @@
+from weir._runner import main
+
+main()

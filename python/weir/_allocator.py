@@ -1,0 +1,108 @@
+"""The pools behind the frameworks."""
+
+import os
+import re
+from collections.abc import Iterable
+from ctypes import byref, c_char_p, c_size_t, c_void_p
+from decimal import Decimal
+
+from weir._native import call
+
+Size = int | str
+Labels = str | Iterable[str]
+
+_FIGURES = (
+    "live_bytes", "peak_live_bytes", "held_bytes", "peak_held_bytes", "driver_allocations",
+    "driver_frees", "memory_calls", "graph_bytes", "sleeping_bytes",
+)  # fmt: skip
+
+
+def parse_budget(size: Size | float | None) -> int | None:
+    """As the command reads a size: every unit is a power of 1,024."""
+    if size is None:
+        return None
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgtp])i?b?|b|bytes)?\s*", str(size).lower())
+    count = int(Decimal(found[1]) * 1024 ** " kmgtp".index(found[2] or " ")) if found else 0
+    if not 0 < count < 2**63:
+        raise ValueError(f'the budget must be a positive size, as in "8 GiB", not {size!r}')
+    return count
+
+
+def _array(labels: Labels) -> tuple[object, int]:
+    texts = [each.encode() for each in ([labels] if isinstance(labels, str) else labels)]
+    return (c_char_p * len(texts))(*texts), len(texts)
+
+
+class Allocator:
+    """The pools behind one kind of device. `index` is the number of a GPU."""
+
+    def __init__(self, *, on_host: bool, budget: int | None) -> None:
+        self._budget = budget
+        self._pools = c_void_p()
+        call("py_make", on_host, budget or 0, byref(self._pools))
+
+    @property
+    def budget(self) -> int | None:
+        """The most bytes that each pool may hold."""
+        return self._budget
+
+    def stats(self, *, index: int = 0) -> dict[str, int]:
+        """live_bytes and held_bytes, each with its peak_; driver_allocations and driver_frees,
+        the times that the pool grew and shrank; memory_calls, the driver's calls for that;
+        graph_bytes, which are free but kept for graphs; and sleeping_bytes."""
+        figures = (c_size_t * len(_FIGURES))()
+        call("py_stats", self._pools, index, figures)
+        return dict(zip(_FIGURES, figures, strict=True))
+
+    def trim(self, *, index: int = 0) -> None:
+        """Gives back what is free and no longer in use by any stream."""
+        call("py_trim", self._pools, index)
+
+    def sleep(
+        self, *, drop: Labels = (), keep: Labels | None = None, index: int | None = None
+    ) -> None:
+        """Gives the memory back, and keeps every address. Contents go to the host, but for those
+        with a label in `drop`; or else only those with one in `keep`. Without an index, it is for
+        every GPU in use. Raises MemoryError if the host has no room, and then loses nothing."""
+        if drop and keep is not None:
+            raise ValueError("name the labels to keep or those to drop, but not both")
+        labels = _array(drop if keep is None else keep)
+        call("py_sleep", self._pools, -1 if index is None else index, keep is None, *labels)
+
+    def wake(self, labels: Labels = (), *, index: int | None = None) -> None:
+        """Takes the memory again: all of it, or what those labels need. Raises MemoryError if the
+        device has no room, and can then be called again."""
+        call("py_wake", self._pools, -1 if index is None else index, *_array(labels))
+
+    def start_recording(
+        self, file: str | os.PathLike[str], *, last_events: int = 0, index: int = 0
+    ) -> None:
+        """Writes every event, or keeps the last so many and writes them when memory runs out."""
+        if last_events < 0:
+            raise ValueError("last_events cannot be negative")
+        path = os.fsencode(os.path.abspath(file))
+        call("py_start_recording", self._pools, index, path, last_events)
+
+    def write_recording(self, *, index: int = 0) -> None:
+        """Brings the file up to date."""
+        call("py_write_recording", self._pools, index, False)
+
+    def stop_recording(self, *, index: int = 0) -> None:
+        """Brings the file up to date, and ends the recording."""
+        call("py_write_recording", self._pools, index, True)
+
+
+_on_gpus: Allocator | None = None
+
+
+def gpu_pools(budget: int | None) -> Allocator:
+    """All frameworks in a process share them. None is made before a GPU is used."""
+    global _on_gpus
+    if _on_gpus is None:
+        _on_gpus = Allocator(on_host=False, budget=budget)
+    elif budget not in (None, _on_gpus.budget):
+        raise ValueError(
+            f"PyTorch and CuPy share one pool, whose budget is {_on_gpus.budget} already; "
+            "give the budget to the first call"
+        )
+    return _on_gpus

@@ -1,0 +1,343 @@
+// PyTorch's whole CUDA allocator, for 2.11 to 2.13.
+
+#include <torch/version.h>
+
+#include "tensors.hpp"
+
+namespace weir::python {
+namespace {
+
+using c10::DeviceIndex;
+using c10::MempoolId_t;
+
+tensors* all = nullptr;  // they outlive static objects
+
+void release(void* address) {
+  all->free(address);
+}
+
+DeviceIndex current_gpu() {
+  DeviceIndex gpu = 0;
+  C10_CUDA_CHECK(c10::cuda::GetDevice(&gpu));
+  return gpu;
+}
+
+c10::DataPtr owning(void* address, DeviceIndex gpu) {
+  return {address, address, release, c10::Device(c10::kCUDA, gpu)};
+}
+
+/// The live blocks of a private pool, to which `torch.compile`'s graph trees return.
+struct checkpoint final : caching::AllocatorState {
+  struct saved {
+    void* address;
+    tensor_block block;
+    std::shared_ptr<void> place;
+  };
+
+  MempoolId_t pool;
+  std::vector<saved> blocks;
+};
+
+template <class Visit>
+void for_each_figure(caching::DeviceStats& stats, Visit visit) {
+  for (auto* each :
+       {&stats.allocation, &stats.allocated_bytes, &stats.requested_bytes, &stats.reserved_bytes})
+    std::ranges::for_each(*each, visit);
+}
+
+class cuda_allocator final : public caching::CUDAAllocator {
+ public:
+  std::string name() override { return "weir"; }
+  void init(int count) override { all->gpu_count = static_cast<DeviceIndex>(count); }
+  bool initialized() override { return all->gpu_count != 0; }
+  [[nodiscard]] bool isEnabled() const override { return true; }
+  void enable(bool caches) override { TORCH_CHECK(caches, "weir cannot turn its caching off"); }
+
+  // Blocks
+
+  c10::DataPtr allocate(std::size_t bytes) override {
+    const DeviceIndex gpu = current_gpu();
+    return owning(all->allocate(bytes, gpu, c10::cuda::getCurrentCUDAStream(gpu)), gpu);
+  }
+  void* raw_alloc(std::size_t bytes) override { return allocate(bytes).release_context(); }
+  void* raw_alloc_with_stream(std::size_t bytes, cudaStream_t on) override {
+    return all->allocate(bytes, current_gpu(), on);
+  }
+  void raw_delete(void* address) override { release(address); }
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return release; }
+
+  void* getBaseAllocation(void* address, std::size_t* bytes) override {
+    const tensor_block block = known(address);
+    if (bytes != nullptr) *bytes = block.bytes();
+    return address;
+  }
+
+  using CUDAAllocator::recordStream;
+  void recordStream(const c10::DataPtr& data, c10::cuda::CUDAStream other) override {
+    if (data.get() == nullptr || data.get_deleter() != release) return;
+    const tensor_block block = known(data.get());
+    if (block.gpu == other.device_index() && block.on == other.stream()) return;
+    if (block.is_foreign) return void(all->book.find(data.get(), true));
+    all->at(block.gpu).memory.used_on(data.get(), other.stream(), other.device_index());
+  }
+
+  void copy_data(void* to, const void* from, std::size_t bytes) const override {
+    C10_CUDA_CHECK(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToDevice));
+  }
+
+  // Limits and statistics
+
+  void emptyCache(MempoolId_t /*pool*/) override {
+    all->for_each_used([](DeviceIndex gpu, gpu_state& each) {
+      each.pools.end_unused();
+      each.memory.empty();
+      if (all->events.is_wanted()) all->events.add_changes(gpu, each.memory, nullptr);
+    });
+  }
+
+  double getMemoryFraction(DeviceIndex gpu) override {
+    return all->if_used(gpu) != nullptr ? all->at(gpu).fraction.load() : 1;
+  }
+
+  void setMemoryFraction(double fraction, DeviceIndex gpu) override {
+    TORCH_CHECK(fraction >= 0 && fraction <= 1, "invalid fraction:", fraction,
+                ". Please set within [0, 1].");
+    const auto total = static_cast<double>(getMemoryInfo(gpu).second);
+    all->at(gpu).memory.set_cap(fraction < 1 ? static_cast<std::size_t>(fraction * total)
+                                             : SIZE_MAX);
+    all->at(gpu).fraction = fraction;
+  }
+
+  void cacheInfo(DeviceIndex gpu, std::size_t* largest) override {
+    *largest = std::max(*largest, all->at(gpu).memory.room());
+  }
+
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex /*gpu*/) override {
+    return {};
+  }
+
+  caching::DeviceStats getDeviceStats(DeviceIndex gpu) override {
+    gpu_state* const state = all->if_used(gpu);
+    if (state == nullptr) return {};
+    const totals now = state->memory.stats();
+    return all->book.with_stats(gpu, [&](caching::DeviceStats& kept) {
+      const auto held = static_cast<std::int64_t>(now.held_bytes);
+      auto& reserved = kept.reserved_bytes[0];
+      held > reserved.current ? reserved.increase(held - reserved.current)
+                              : reserved.decrease(reserved.current - held);
+      reserved.peak = static_cast<std::int64_t>(now.peak_held_bytes);
+      caching::DeviceStats stats = kept;
+      stats.reserved_bytes[2] = reserved;
+      stats.active = stats.allocation;
+      stats.active_bytes = stats.allocated_bytes;
+      const auto since = [&](std::size_t totals::*count) {
+        return static_cast<std::int64_t>(now.*count - state->at_last_reset.*count);
+      };
+      stats.num_device_alloc = since(&totals::growths);
+      stats.num_device_free = since(&totals::releases);
+      stats.num_sync_all_streams = since(&totals::host_waits);
+      stats.max_split_size = -1;
+      return stats;
+    });
+  }
+
+  void resetAccumulatedStats(DeviceIndex gpu) override {
+    gpu_state* const state = all->if_used(gpu);
+    if (state == nullptr) return;
+    getDeviceStats(gpu);
+    all->book.with_stats(gpu, [&, now = state->memory.stats()](caching::DeviceStats& stats) {
+      for_each_figure(stats, [](auto& each) { each.reset_accumulated(); });
+      stats.num_ooms = stats.num_alloc_retries = 0;
+      state->at_last_reset = now;
+    });
+  }
+
+  void resetPeakStats(DeviceIndex gpu) override {
+    if (gpu_state* const state = all->if_used(gpu)) state->memory.reset_peak();
+    all->book.with_stats(gpu, [](caching::DeviceStats& stats) {
+      for_each_figure(stats, [](auto& each) { each.reset_peak(); });
+    });
+  }
+
+  // History
+
+  caching::SnapshotInfo snapshot(MempoolId_t pool, bool with_traces) override {
+    caching::SnapshotInfo made{};
+    made.device_traces.resize(all->gpu_count);
+    made.config_metadata.expandable_segments = true;
+    made.config_metadata.max_split_size = SIZE_MAX;
+    made.config_metadata.last_allocator_settings = "backend:weir";
+    all->for_each_used([&](DeviceIndex gpu, gpu_state& each) {
+      add_segments(made, gpu, each.memory, each.pools, all->book);
+      if (all->events.is_wanted()) all->events.add_changes(gpu, each.memory, nullptr);
+    });
+    if (pool != MempoolId_t{0, 0})
+      std::erase_if(made.segments,
+                    [&](const auto& each) { return each.owner_private_pool_id != pool; });
+    if (with_traces) all->events.copy_into(made);
+    return made;
+  }
+
+  bool isHistoryEnabled() override { return all->events.is_recording(); }
+
+  void recordHistory(bool enabled, caching::CreateContextFn gather, std::size_t most_entries,
+                     caching::RecordContext when, bool clears,
+                     const std::vector<std::string>& skipped) override {
+    all->events.set(enabled, gather, most_entries, when, clears, skipped);
+    watch_as_wanted();
+  }
+
+  void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override {
+    all->events.add_tracker(std::move(tracker));
+    watch_as_wanted();
+  }
+
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
+    all->add_observer(std::move(observer));
+  }
+
+  void recordAnnotation(const std::vector<std::pair<std::string, std::string>>& notes) override {
+    if (all->events.is_recording()) all->events.annotate(current_gpu(), notes);
+  }
+  void pushCompileContext(std::string& name) override { history::compiling().push_back(name); }
+  void popCompileContext() override {
+    if (!history::compiling().empty()) history::compiling().pop_back();
+  }
+  void setUserMetadata(const std::string& text) override { history::metadata() = text; }
+  std::string getUserMetadata() override { return history::metadata(); }
+
+#if TORCH_VERSION_MINOR >= 12
+  /// Only a setting of PyTorch's own allocator rejects requests, so this has nothing to tell.
+  void attachOomRejectionObserver(caching::OomRejectionObserver /*observer*/) override {}
+
+  stack getContextForPointer(const void* address) override {
+    return all->book.find(address).value_or(tensor_block{}).where;
+  }
+#endif
+
+  // Private pools
+
+  void createOrIncrefPool(DeviceIndex gpu, MempoolId_t pool,
+                          std::shared_ptr<CUDAAllocator> source) override {
+    all->at(gpu).pools.add_user(pool, std::move(source));
+  }
+  void beginAllocateToPool(DeviceIndex gpu, MempoolId_t pool,
+                           std::function<bool(cudaStream_t)> filter) override {
+    all->at(gpu).pools.begin(pool, std::move(filter));
+  }
+  void endAllocateToPool(DeviceIndex gpu, MempoolId_t pool) override {
+    all->at(gpu).pools.end(pool);
+  }
+  void releasePool(DeviceIndex gpu, MempoolId_t pool) override {
+    all->at(gpu).pools.with(pool, [](named_pool& its) { --its.users; });
+  }
+  int getPoolUseCount(DeviceIndex gpu, MempoolId_t pool) override {
+    return all->at(gpu).pools.with(pool, [](named_pool& its) { return its.users; });
+  }
+  void setUseOnOOM(DeviceIndex gpu, MempoolId_t pool, bool lends) override {
+    all->at(gpu).pools.with(pool, [&](named_pool& its) { its.lends = lends; });
+  }
+  void setNoSplit(DeviceIndex gpu, MempoolId_t pool) override {
+    TORCH_CHECK(
+        all->at(gpu).pools.with(pool, [](named_pool& its) { return !!its.foreign.source; }),
+        "weir has no segments to keep whole, so no_split needs a MemPool with an allocator");
+  }
+
+  bool checkPoolLiveAllocations(DeviceIndex gpu, MempoolId_t pool,
+                                const std::unordered_set<void*>& expected) override {
+    const std::map<void*, tensor_block> live = all->book.list(gpu, pool);
+    return live.size() == expected.size() &&
+           std::ranges::all_of(expected, [&](void* each) { return live.contains(each); });
+  }
+
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex gpu,
+                                                              MempoolId_t pool) override {
+    TORCH_CHECK(getPoolUseCount(gpu, pool) != 0, "Not expected to checkpoint freeable graph");
+    auto made = std::make_shared<checkpoint>();
+    made->pool = pool;
+    for (const auto& [address, block] : all->book.list(gpu, pool)) {
+      TORCH_CHECK(!block.is_foreign, "weir cannot checkpoint a MemPool that has its own allocator");
+      made->blocks.push_back({address, block, all->at(gpu).memory.remember(address)});
+    }
+    return made;
+  }
+
+  caching::CheckpointDelta setCheckpointPoolState(
+      DeviceIndex gpu, std::shared_ptr<caching::AllocatorState> given) override {
+    const auto& wanted = dynamic_cast<const checkpoint&>(*given);
+    TORCH_CHECK(getPoolUseCount(gpu, wanted.pool) != 0,
+                "Not expected to checkpoint freeable graph");
+    caching::CheckpointDelta delta;
+    for (const auto& [address, block] : all->book.list(gpu, wanted.pool)) {
+      release(address);
+      delta.ptrs_freed.push_back(address);
+    }
+    for (const auto& [address, block, place] : wanted.blocks) {
+      all->at(gpu).memory.retake(place.get());
+      all->enter(all->at(gpu), address, block);
+      delta.dataptrs_allocd.push_back(owning(address, gpu));
+    }
+    return delta;
+  }
+
+  // Other processes and GPUs
+
+  caching::ShareableHandle shareIpcHandle(void* address) override {
+    const tensor_block block = known(address);
+    TORCH_CHECK(!block.is_foreign,
+                "weir cannot send a tensor of a MemPool that has its own allocator");
+    return {0, all->at(block.gpu).memory.share(address)};
+  }
+
+  std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
+    return all->at(current_gpu()).memory.open_shared(handle);
+  }
+
+  /// weir's pages are open to every peer from the start. This is for all other memory.
+  void enablePeerAccess(DeviceIndex gpu, DeviceIndex other) override {
+    const c10::cuda::CUDAGuard current(gpu);
+    const cudaError_t status = cudaDeviceEnablePeerAccess(other, 0);
+    if (status == cudaErrorPeerAccessAlreadyEnabled) return void(cudaGetLastError());
+    C10_CUDA_CHECK(status);
+  }
+
+  cudaError_t memcpyAsync(void* to, int to_gpu, const void* from, int from_gpu, std::size_t bytes,
+                          cudaStream_t on, bool are_peers) override {
+    if (are_peers || to_gpu == from_gpu)
+      return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, on);
+    return cudaMemcpyPeerAsync(to, to_gpu, from, from_gpu, bytes, on);
+  }
+
+ private:
+  static tensor_block known(void* address) {
+    std::optional<tensor_block> block = all->book.find(address);
+    TORCH_CHECK(block, "invalid device pointer: ", address);
+    return *std::move(block);
+  }
+
+  static void watch_as_wanted() {
+    all->for_each_used(
+        [](DeviceIndex, gpu_state& each) { each.memory.watch(all->events.is_wanted()); });
+  }
+};
+
+}  // namespace
+}  // namespace weir::python
+
+using namespace weir::python;
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void weir_install(bridge* library) {
+  all = new tensors(*library);
+  auto* const installed = new cuda_allocator;
+  caching::allocator.store(installed);
+  c10::SetAllocator(c10::kCUDA, installed, 1);
+}
+
+void weir_note_label(const char* whole) {
+  all->labels.note(whole);
+}
+}
+#pragma GCC visibility pop

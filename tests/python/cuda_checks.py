@@ -1,0 +1,272 @@
+"""What programs expect of PyTorch's CUDA allocator. Each check runs in a fork of its own, which also
+shows that the hook has not started CUDA. The last line of output says how each one failed."""
+
+import ctypes
+import gc
+import json
+import multiprocessing
+import os
+import pickle
+import traceback
+from unittest import TestCase, mock
+
+import torch
+import torch._dynamo
+from torch import cuda, nn
+
+import weir
+
+MIB = 1 << 20
+expect = TestCase()
+memory = weir.use_in_pytorch("cuda")
+driver = ctypes.CDLL("libcuda.so.1")
+
+
+def block(mib, device="cuda"):
+    return torch.empty(mib * MIB, dtype=torch.uint8, device=device)
+
+
+def stitched_block():
+    """Gives it with the blocks between its pieces."""
+    walls = [block(8) for _ in range(4)][::2]
+    return block(16), walls
+
+
+def check_statistics_follow_the_tensors():
+    block(32)
+    small = torch.empty(3, device="cuda")
+    stats = cuda.memory_stats()
+    assert small.data_ptr() % 512 == 0
+    assert (cuda.memory_allocated(), stats["requested_bytes.all.current"]) == (512, 12)
+    assert (stats["allocation.all.allocated"], stats["allocation.large_pool.freed"]) == (2, 1)
+    assert cuda.max_memory_reserved() == memory.stats()["peak_held_bytes"] >= 32 * MIB
+    del small
+    cuda.empty_cache()
+    cuda.reset_peak_memory_stats()
+    assert cuda.max_memory_reserved() == cuda.max_memory_allocated() == 0
+
+
+def check_a_warm_pair_calls_no_driver():
+    def calls():
+        # PyTorch itself asks this for each tensor.
+        return driver.weir_standin_calls(b"") - driver.weir_standin_calls(
+            b"cuDevicePrimaryCtxGetState"
+        )
+
+    with cuda.stream(cuda.Stream()):
+        block(1)
+        before = calls()
+        block(1)
+        assert calls() == before
+
+
+def check_running_out_reaches_observers_and_accelerate():
+    from accelerate.utils.memory import should_reduce_batch_size
+
+    told = []
+    cuda.set_per_process_memory_fraction(0.1)
+    torch._C._cuda_attach_out_of_memory_observer(lambda gpu, size, *_: told.append((gpu, size)))
+    with expect.assertRaises(torch.OutOfMemoryError) as raised:
+        block(110)
+    assert should_reduce_batch_size(raised.exception)
+    assert told == [(0, 110 * MIB)] and cuda.memory_stats()["num_ooms"] == 1
+    cuda.set_per_process_memory_fraction(1.0)
+    block(110)
+
+
+def check_a_snapshot_adds_up_and_opens_in_the_viewer_and_in_explain():
+    cuda.memory._record_memory_history(stacks="python")
+    large, walls = stitched_block()
+    snapshot = cuda.memory._snapshot()
+    assert (
+        sum(each["total_size"] for each in snapshot["segments"])
+        == cuda.memory_reserved()
+        == 32 * MIB
+    )
+    (own,) = (each for each in snapshot["segments"] if each["address"] == large.data_ptr())
+    assert own["blocks"][0]["frames"][1]["name"] == "stitched_block"
+    assert "<html>" in cuda._memory_viz.trace_plot(snapshot)
+    assert "total_reserved: 32.0MiB" in cuda._memory_viz.segsum(snapshot)
+    with open("snapshot.pickle", "wb") as file:
+        pickle.dump(snapshot, file)
+    report = weir.explain("snapshot.pickle")
+    assert report["at_end"]["held_bytes"] == report["peak_live_bytes"] == 32 * MIB
+
+
+def check_the_profiler_sees_allocations():
+    cuda.init()
+    with torch.autograd.profiler.profile(profile_memory=True) as seen:
+        kept = block(3)
+    assert kept.nbytes in [each.device_memory_usage for each in seen.function_events]
+
+
+def check_cudnn_takes_a_workspace_while_it_benchmarks():
+    os.environ["WEIR_STANDIN_WORKSPACE"] = str(48 * MIB)
+    torch.backends.cudnn.benchmark = True
+    nn.Conv2d(4, 4, 3).cuda()(torch.empty(1, 4, 16, 16, device="cuda"))
+    assert cuda.max_memory_allocated() > 48 * MIB
+
+
+def check_record_stream_holds_a_block_back_also_for_another_gpu():
+    os.environ["WEIR_STANDIN_BUSY"] = "1"
+    for gpu in (0, 2):
+        used = block(4)
+        address = used.data_ptr()
+        used.record_stream(cuda.Stream(gpu))
+        del used
+        assert block(4).data_ptr() != address
+    assert driver.weir_standin_calls(b"cuEventSynchronize") == 0
+
+
+def check_copies_reach_a_peer():
+    assert torch.arange(3).cuda().to("cuda:2").tolist() == [0, 1, 2]
+
+
+def check_graphs_share_a_pool_which_goes_back_after_them():
+    source, target = torch.arange(1024).cuda(), torch.empty(1024, dtype=torch.long, device="cuda")
+    pool, graphs = cuda.graph_pool_handle(), [cuda.CUDAGraph() for _ in range(3)]
+    for size, graph in enumerate(graphs, 1):
+        with cuda.graph(graph, pool=pool):
+            block(20 * size)
+            target.copy_(source.clone())
+    assert 60 * MIB <= memory.stats()["graph_bytes"] <= 66 * MIB
+    cuda.empty_cache()
+    others = [torch.zeros(1024, dtype=torch.long).cuda() for _ in range(8)]
+    graphs[0].replay()
+    assert target.tolist() == source.tolist() and not any(each.cpu().any() for each in others)
+    del graphs, graph
+    gc.collect()
+    cuda.empty_cache()
+    assert cuda.memory_reserved() <= 6 * MIB
+
+
+def check_a_checkpoint_brings_a_freed_block_back_at_its_address():
+    graph = cuda.CUDAGraph()
+    with cuda.graph(graph):
+        large, walls = stitched_block()
+    addresses = {each.data_ptr() for each in (large, *walls)}
+    state = torch._C._cuda_getCheckpointState(0, graph.pool())
+    del large, walls
+    assert torch._C._cuda_checkPoolLiveAllocations(0, graph.pool(), set())
+    torch._C._cuda_setCheckpointPoolState(0, state, [], [])
+    assert torch._C._cuda_checkPoolLiveAllocations(0, graph.pool(), addresses)
+    assert cuda.memory_allocated() >= 32 * MIB
+
+
+def check_graph_trees_record_two_branches():
+    trunk = torch.compile(lambda x: (x + 1, x + 2), backend="cudagraphs")
+    branches = [torch.compile(each, backend="cudagraphs") for each in (torch.sin, lambda x: x * 2)]
+    x = torch.empty(256, device="cuda")
+    for step in range(8):
+        torch.compiler.cudagraph_mark_step_begin()
+        outputs = trunk(x)
+        outputs += (branches[step // 4](outputs[0]),)
+        assert len({each.data_ptr() for each in outputs}) == 3
+        del outputs
+    assert driver.weir_standin_calls(b"cuGraphLaunch") >= 8
+
+
+def check_a_memory_pool_keeps_its_blocks_and_may_lend_them():
+    cuda.set_per_process_memory_fraction(0.1)
+    pool = cuda.MemPool(use_on_oom=True)
+    with cuda.use_mem_pool(pool):
+        address = block(80).data_ptr()
+    assert sum(each["total_size"] for each in pool.snapshot()) == 80 * MIB
+    assert block(60).data_ptr() == address
+    del pool
+    assert cuda.memory_reserved() == 0
+
+
+def check_a_memory_pool_draws_on_an_allocator_of_the_users():
+    runtime, freed = ctypes.CDLL(None), []
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
+    def take(size, gpu, stream):
+        made = ctypes.c_void_p()
+        runtime.cudaMalloc(ctypes.byref(made), ctypes.c_size_t(size))
+        return made.value
+
+    give = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(freed.append)
+    functions = (ctypes.cast(each, ctypes.c_void_p).value for each in (take, give))
+    pool = cuda.MemPool(torch._C._cuda_customAllocator(*functions))
+    with cuda.use_mem_pool(pool):
+        address = block(4).data_ptr()
+        assert block(4).data_ptr() == address == pool.snapshot()[0]["address"]
+    del pool
+    assert freed == [address] and memory.stats()["peak_held_bytes"] == 0
+
+
+def check_sleep_keeps_what_is_named_and_graphs_replay_after_it():
+    with weir.label("weights"):
+        weights = torch.arange(100).cuda()
+    with weir.label("cache"):
+        cache = block(64)
+    graph = cuda.CUDAGraph()
+    with cuda.graph(graph):
+        result = weights.clone()
+    memory.sleep(keep="weights")
+    assert cuda.memory_reserved() == 0
+    with expect.assertRaisesRegex(RuntimeError, "asleep"):
+        block(1)
+    memory.wake(["weights"])
+    assert cuda.memory_reserved() < cache.nbytes / 4
+    memory.wake()
+    graph.replay()
+    assert result.tolist() == list(range(100))
+
+
+def check_a_label_follows_its_work_into_the_backward_pass_and_through_compile():
+    def labelled(x):
+        with weir.label("inner"):
+            return x * 3
+
+    x = torch.empty(MIB, device="cuda", requires_grad=True)
+    memory.start_recording("labels.csv")
+    with weir.label("encoder"):
+        y = x * 2
+    loss = torch.compile(labelled, backend="aot_eager")(y).sum()
+    with weir.label("backward"):
+        loss.backward()
+    memory.stop_recording()
+    with open("labels.csv") as rows:
+        labels = [
+            row.strip().split(",")[6]
+            for row in rows
+            if f",{x.nbytes}," in row and "allocate" in row
+        ]
+    assert labels == ["encoder", "inner", "backward/inner", "backward/encoder"], labels
+
+
+def check_what_cannot_be_honoured_is_an_error():
+    cuda.init()
+    with expect.assertRaisesRegex(RuntimeError, "cannot turn its caching off"):
+        cuda.memory.caching_allocator_enable(False)
+    with expect.assertRaisesRegex(ValueError, "share one pool"):
+        weir._allocator.gpu_pools(MIB)
+    with (
+        mock.patch("torch.__version__", "2.99.0"),
+        expect.assertRaisesRegex(RuntimeError, "2.99.0"),
+    ):
+        weir._compile.load_hook("cuda")
+
+
+def failure_of(check):
+    def run():
+        try:
+            check()
+            reply.send(None)
+        except BaseException:
+            reply.send(traceback.format_exc())
+
+    answer, reply = multiprocessing.Pipe(duplex=False)
+    multiprocessing.get_context("fork").Process(target=run).start()
+    reply.close()
+    try:
+        return answer.recv()
+    except EOFError:
+        return "it crashed"
+
+
+if __name__ == "__main__":
+    checks = {name: each for name, each in dict(globals()).items() if name.startswith("check_")}
+    print(json.dumps({name: failure_of(each) for name, each in checks.items()}))

@@ -1,0 +1,63 @@
+"""The real CUDA build of PyTorch on weir, over the stand-in driver. No kernel runs."""
+
+import json
+import pathlib
+import textwrap
+
+from support import ON_THE_STAND_IN, PackageTest, needs_the_stand_in
+
+import weir
+
+CHECKS = pathlib.Path(__file__).with_name("cuda_checks.py")
+
+
+@needs_the_stand_in
+class OnCuda(PackageTest):
+    def script(self, text):
+        path = self.folder / "script.py"
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def test_each_check(self):
+        results = json.loads(self.python(CHECKS, **ON_THE_STAND_IN).splitlines()[-1])
+        self.assertGreater(len(results), 15)
+        for name, failure in results.items():
+            with self.subTest(name):
+                self.assertIsNone(failure)
+
+    def test_a_script_that_runs_out_under_torchrun_is_explained(self):
+        script = self.script("""
+            import sys, torch
+            print(torch.cuda.get_allocator_backend(), sys.argv[1:], flush=True)
+            kept = [torch.empty(40 << 20, dtype=torch.uint8, device="cuda") for _ in range(2)]
+        """)
+        launch = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=1", "-m", "weir"]
+        done = self.start(*launch, "--budget=64 MiB", script, "--budget", "x", **ON_THE_STAND_IN)
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn("weir ['--budget', 'x']", done.stdout)
+        self.assertIn("OutOfMemoryError: CUDA out of memory.", done.stderr)
+        (page,) = self.folder.glob("weir-rank0-*-gpu0.html")
+        self.assertIn(f"its page {page}", done.stderr)
+        self.assertEqual(weir.explain(page.with_suffix(".csv"))["ooms"][0]["cause"], "capacity")
+
+    def test_a_spawned_process_runs_on_weir_and_shares_a_tensor_and_no_file_is_left(self):
+        script = self.script("""
+            import torch
+
+            def double(sent):
+                sent.copy_(sent.cpu() * 2)
+                torch.cuda.synchronize()
+
+            if __name__ == "__main__":
+                before = torch.empty(5, device="cuda")
+                sent = torch.tensor([1, 2, 3]).cuda()
+                child = torch.multiprocessing.get_context("spawn").Process(target=double, args=[sent])
+                child.start()
+                child.join()
+                try:
+                    torch.empty(1 << 40, device="cuda")
+                except torch.OutOfMemoryError:
+                    print(sent.tolist())
+        """)
+        self.assertEqual(self.python("-m", "weir", script, **ON_THE_STAND_IN), "[2, 4, 6]\n")
+        self.assertEqual(list(self.folder.glob("weir-*")), [])

@@ -1,0 +1,34 @@
+"""CuPy's real classes for memory. Its runtime needs a real driver, so the stream is the test's."""
+
+from support import ON_THE_STAND_IN, PackageTest, needs_the_stand_in
+
+
+@needs_the_stand_in
+class InCuPy(PackageTest):
+    def test_it_shares_pytorchs_pool_collects_garbage_and_allocates_in_a_capture(self):
+        text = """
+            import types, cupy, torch, weir
+            memory = weir.use_in_pytorch(budget="64 MiB")
+            side = torch.cuda.Stream()
+            cupy.cuda.runtime.getDevice = lambda: 0
+            cupy.cuda.get_current_stream = lambda: types.SimpleNamespace(ptr=side.cuda_stream)
+            print(weir.use_in_cupy() is memory, cupy.cuda.alloc(0).ptr)
+
+            tensor = torch.empty(16 << 20, dtype=torch.uint8, device="cuda")
+            garbage = [cupy.cuda.alloc(40 << 20)]
+            garbage.append(garbage)
+            del garbage
+            kept = cupy.cuda.alloc(40 << 20)
+            print(memory.stats()["live_bytes"] >> 20)
+            try:
+                cupy.cuda.alloc(16 << 20)
+            except cupy.cuda.memory.OutOfMemoryError as failure:
+                print(str(failure)[:13])
+
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=side):
+                cupy.cuda.alloc(1000)
+            print(memory.stats()["graph_bytes"])
+        """
+        lines = self.program(text, **ON_THE_STAND_IN).splitlines()
+        self.assertEqual(lines, ["True 0", "56", "Out of memory", "1024"])
