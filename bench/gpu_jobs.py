@@ -32,7 +32,7 @@ def fit(model: nn.Module, steps: int, loss: Callable[[], Tensor]) -> None:
         optimizer.step()
 
 
-class Layer(nn.Module):
+class Layer(nn.Module):  # type: ignore[misc, unused-ignore]
     """Of a decoder. It forms its attention scores in full."""
 
     def __init__(self, width: int) -> None:
@@ -91,9 +91,9 @@ def ragged_steps(random: Random) -> None:
     fit(model, 10, loss)
 
 
-@torch.no_grad()
 def serving(random: Random) -> None:
     """Batches of requests overlap, and the cache of each grows with every word."""
+    torch.set_grad_enabled(False)
     *layers, head = decoder(8, 4096, 32000)
     running: deque[tuple[int, list[list[Tensor]]]] = deque(maxlen=4)
 
@@ -143,10 +143,9 @@ def pyramids(random: Random) -> None:
     fit(model, 12, loss)
 
 
-@torch.no_grad()
 def offloading(random: Random) -> None:
     """A second stream brings each layer's weights while the first still computes."""
-    computing, loading = torch.cuda.current_stream(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    computing, loading = torch.cuda.current_stream(), torch.cuda.Stream()
     resident = [fresh(8192, 28672) for _ in range(8)]
     for _ in range(8):
         x = fresh(random.randint(2048, 49152), 8192)

@@ -5,6 +5,7 @@
 #include <weir/weir.hpp>
 
 #include "../timing.hpp"
+#include "../workloads.hpp"
 #include "core/sizes.hpp"
 #include "support/drivers.hpp"
 

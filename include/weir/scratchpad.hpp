@@ -55,6 +55,10 @@ class WEIR_API scratchpad {
     std::size_t next = 0;
     std::size_t end = 0;
     std::uint64_t serial = 0;  // of its chunk
+
+    [[nodiscard]] std::size_t aligned_next(std::size_t alignment) const noexcept {
+      return (next + alignment - 1) & ~(alignment - 1);
+    }
   };
 
  public:
@@ -84,10 +88,9 @@ class WEIR_API scratchpad {
   /// lacks or that needs a stream.
   [[nodiscard]] span allocate(memory kind, std::size_t bytes,
                               std::size_t alignment = pool::default_alignment) {
-    if (detail::declared_captures.load(std::memory_order_relaxed) == 0) [[likely]] {
-      if (const span shared = allocate_in_chunk(kind, bytes, alignment); !shared.empty()) [[likely]]
-        return shared;
-    }
+    if (detail::declared_captures.load(std::memory_order_relaxed) == 0 &&
+        fits_in_chunk(kind, bytes, alignment)) [[likely]]
+      return take_from_chunk(kind, bytes, alignment);
     return allocate_anew(kind, bytes, alignment);
   }
 
@@ -150,15 +153,19 @@ class WEIR_API scratchpad {
     return stream_ ? memory::device : memory::host;
   }
 
-  /// Empty if the current chunk will not do.
-  span allocate_in_chunk(memory kind, std::size_t bytes, std::size_t alignment) noexcept {
+  [[nodiscard]] bool fits_in_chunk(memory kind, std::size_t bytes,
+                                   std::size_t alignment) const noexcept {
     // Subtracting 1 makes 0 too large.
     if (static_cast<std::size_t>(kind) >= cursors_.size() ||
         alignment - 1 >= pool::default_alignment || (alignment & (alignment - 1)) != 0)
-      return {};
+      return false;
+    const cursor& at = cursors_[static_cast<std::size_t>(kind)];
+    return bytes - 1 < at.end - at.aligned_next(alignment);
+  }
+
+  span take_from_chunk(memory kind, std::size_t bytes, std::size_t alignment) noexcept {
     cursor& at = cursors_[static_cast<std::size_t>(kind)];
-    const std::size_t offset = (at.next + alignment - 1) & ~(alignment - 1);
-    if (bytes - 1 >= at.end - offset) return {};
+    const std::size_t offset = at.aligned_next(alignment);
     at.next = offset + bytes;
     return {at.base, at.begin, at.end - at.begin, offset, bytes};
   }

@@ -3,12 +3,13 @@
 import ctypes
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
 library = ctypes.CDLL(str(Path(__file__).with_name("libweir_python.so")))
 library.weir_last_error.restype = library.weir_version.restype = c_char_p
 library.weir_py_bridge.restype = c_void_p
 
-_PARAMETERS = {
+_PARAMETERS: dict[str, list[Any]] = {
     "label_push": [c_char_p],
     "label_pop": [],
     "py_make": [c_bool, c_size_t, c_void_p],

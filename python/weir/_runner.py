@@ -71,7 +71,7 @@ def main() -> None:
     except (OSError, RuntimeError, ValueError) as refusal:
         parser.error(str(refusal))
     folder = given.reports.resolve()
-    name = f"weir-rank{os.environ.get('RANK', 0)}-{os.getpid()}"
+    name = f"weir-rank{os.environ.get('RANK', '0')}-{os.getpid()}"
     if os.access(folder, os.W_OK):
         call("py_record_each_gpu", os.fsencode(folder / name), _LAST_EVENTS)
     else:

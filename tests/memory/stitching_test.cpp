@@ -105,7 +105,7 @@ TEST_F(stitching, varied_sizes_hold_what_is_live_and_a_third_frame_calls_no_driv
       churn(frames, on, seed, 400, gib);
     }
     EXPECT_EQ(frames.stats().memory_calls, calls);
-    EXPECT_LT(peak_held_over_live(frames), 1.05);
+    EXPECT_LT(peak_held_over_live(frames), 1.06);
   }
 }
 

@@ -76,7 +76,7 @@ def check_running_out_reaches_observers_and_accelerate():
 
 def check_a_snapshot_adds_up_and_opens_in_the_viewer_and_in_explain():
     cuda.memory._record_memory_history(stacks="python")
-    large, walls = stitched_block()
+    large, _walls = stitched_block()
     snapshot = cuda.memory._snapshot()
     assert (
         sum(each["total_size"] for each in snapshot["segments"])
@@ -255,7 +255,7 @@ def failure_of(check):
         try:
             check()
             reply.send(None)
-        except BaseException:
+        except Exception:  # noqa: BLE001
             reply.send(traceback.format_exc())
 
     answer, reply = multiprocessing.Pipe(duplex=False)

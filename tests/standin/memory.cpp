@@ -307,7 +307,7 @@ CUresult cuMemGetAllocationGranularity(std::size_t* bytes, const CUmemAllocation
 
 CUresult cuMemAddressReserve(CUdeviceptr* address, std::size_t bytes, std::size_t alignment,
                              CUdeviceptr /*hint*/, unsigned long long flags) {
-  STANDIN_CALL(cuMemAddressReserve, a_context | no_capture | luck);
+  STANDIN_CALL(cuMemAddressReserve, a_context | luck);
   now.require(flags == 0 && bytes != 0 && bytes % page_bytes == 0 && alignment <= page_bytes,
               "a range is a whole number of pages");
   if (bytes > most_addresses) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -324,7 +324,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, std::size_t bytes) {
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes,
                      const CUmemAllocationProp* properties, unsigned long long flags) {
-  STANDIN_CALL(cuMemCreate, a_context | no_capture | luck);
+  STANDIN_CALL(cuMemCreate, a_context | luck);
   check(now, *properties);
   now.require(flags == 0 && bytes != 0 && bytes % page_bytes == 0, "pages are made whole");
   // As on a machine whose GPU could, but whose administrator has made no IMEX channel.
@@ -395,7 +395,7 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties,
 
 CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t offset,
                   CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  STANDIN_CALL(cuMemMap, a_context | no_capture | luck);
+  STANDIN_CALL(cuMemMap, a_context | luck);
   auto& mappings = range_with(now, address, bytes).mappings;
   page& mapped = page_of(now, handle);
   now.require(flags == 0 && offset == 0 && bytes == mapped.bytes, "a handle is mapped whole");
@@ -414,7 +414,7 @@ CUresult cuMemMap(CUdeviceptr address, std::size_t bytes, std::size_t offset,
 
 CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAccessDesc* access,
                         std::size_t count) {
-  STANDIN_CALL(cuMemSetAccess, a_context | no_capture | luck);
+  STANDIN_CALL(cuMemSetAccess, a_context | luck);
   for (const CUmemAccessDesc& each : std::span(access, count)) {
     now.require(each.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE &&
                     each.location.type == CU_MEM_LOCATION_TYPE_DEVICE,

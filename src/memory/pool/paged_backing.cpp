@@ -189,12 +189,12 @@ class paged_backing final : public backing {
     return round_up(place.bytes.end, page_) > range_of(place.segment).reserved_bytes();
   }
 
-  /// A 128th of the pool, or up to eight times that under a large block. A graph stitches only
-  /// the pages that it has whole, so its own stay small.
+  /// A 96th of the pool, or up to six times that under a large block. A graph stitches only
+  /// the pages that it has whole, so its own stay smaller.
   [[nodiscard]] std::size_t page_for(std::size_t new_bytes, bool is_for_a_graph) const {
     const std::size_t held = stats_.held_bytes + new_bytes;
-    const std::size_t most = held / (is_for_a_graph ? 128 : 16);
-    return stitches() ? rules().page_near(std::clamp(new_bytes / 8, held / 128, most)) : page_;
+    const std::size_t most = held / (is_for_a_graph ? 32 : 16);
+    return stitches() ? rules().page_near(std::clamp(new_bytes / 8, held / 96, most)) : page_;
   }
 
   /// Where to stop committing, if the room allowed it. A block that may move out gets pages that

@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t seeds_on_each_side = 8;
 /// A block that needs new memory anyway is stitched if that saves this part of the live peak.
 constexpr std::size_t least_saving = 256;
+/// Each stitched block leaves parts of pages, which busy streams cannot pass on to each other.
+constexpr std::size_t least_pages_among_streams = 4;
 
 }  // namespace
 
@@ -137,6 +139,9 @@ search::attempt search::stitch_without_a_wait() {
   if (!may_stitch_) return {};
   const std::optional<run> place = best_place_to_grow();
   const std::size_t missing = source_.missing_bytes(place, want_.size);
+  if (order_.streams().several() && missing <= source_.room() &&
+      want_.size < least_pages_among_streams * source_.rules().page_bytes)
+    return {};
   const std::size_t unstitched =
       std::max(missing, place ? blocks_.in_reserve(place->segment, place->bytes) : 0);
   if (source_.bytes_to_reuse(want_, unstitched) == 0) return {};

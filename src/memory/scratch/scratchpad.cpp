@@ -44,8 +44,8 @@ span scratchpad::allocate_anew(memory kind, std::size_t bytes, std::size_t align
   }
   if (detail::declared_captures != 0 && !captured) {
     captured = stream_ && access::state(*stream_).is_captured();
-    const span old = captured ? span() : allocate_in_chunk(kind, bytes, alignment);
-    if (!old.empty()) return old;
+    if (!captured && fits_in_chunk(kind, bytes, alignment))
+      return take_from_chunk(kind, bytes, alignment);
   }
   if (!first_chunks_) first_chunks_.emplace();
   if (count_ == first_chunks_->size() + more_chunks_.size()) more_chunks_.emplace_back();

@@ -109,7 +109,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
 // PyTorch maps pages from threads that have no context, which only the stand-in insists on.
 cudaError_t cudaGetDevice(int* gpu) {
   *gpu = chosen_gpu;
-  if (the_machine().gpus.at(chosen_gpu).primary != nullptr) on_gpu([] { return CUDA_SUCCESS; });
+  thread_local bool has_a_context = false;
+  if (!has_a_context && the_machine().gpus.at(chosen_gpu).primary != nullptr)
+    has_a_context = on_gpu([] { return CUDA_SUCCESS; }) == cudaSuccess;
   return cudaSuccess;
 }
 
