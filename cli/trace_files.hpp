@@ -9,9 +9,8 @@
 namespace weir::cli {
 
 inline constexpr const char* trace_help =
-    "A recording, a PyTorch snapshot or profile, an RMM log or a static problem; may be gzipped";
-inline constexpr const char* recorded_device_help =
-    "Of the trace's devices; by default the busiest";
+    "A recording, a PyTorch snapshot or profile, an RMM log or a static problem; may be packed, or "
+    "- for standard input";
 
 /// Puts the file's name in a refusal, and warns on standard error if it is cut short.
 detail::trace read_trace_file(const std::string& file, const detail::read_options& options);

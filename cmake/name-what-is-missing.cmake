@@ -4,7 +4,8 @@ set(missing "")
 foreach(need
     opencl-c-headers:CL/cl.h zlib1g-dev:zlib.h libsimdjson-dev:simdjson.h libcsv-dev:csv.h
     libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp nlohmann-json3-dev:nlohmann/json.hpp
-    libhwy-dev:hwy/highway.h libxxhash-dev:xxhash.h libssl-dev:openssl/evp.h)
+    libhwy-dev:hwy/highway.h libxxhash-dev:xxhash.h libssl-dev:openssl/evp.h
+    libarchive-dev:archive.h)
   string(REPLACE ":" ";" need ${need})
   list(GET need 1 header)
   unset(found)

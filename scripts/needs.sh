@@ -4,7 +4,7 @@
 build_needs=(g++:c++ cmake:cmake ninja-build:ninja opencl-c-headers:CL/cl.h zlib1g-dev:zlib.h
   libsimdjson-dev:simdjson.h libcsv-dev:csv.h libfmt-dev:fmt/core.h libcli11-dev:CLI/CLI.hpp
   nlohmann-json3-dev:nlohmann/json.hpp libhwy-dev:hwy/highway.h libxxhash-dev:xxhash.h
-  libssl-dev:openssl/evp.h)
+  libssl-dev:openssl/evp.h libarchive-dev:archive.h)
 opencl_needs=(pocl-opencl-icd: ocl-icd-opencl-dev:)
 test_needs=(libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
   libboost-context-dev:boost/context/fiber.hpp oclgrind: python3:python3 pkgconf:pkg-config)
@@ -13,7 +13,7 @@ bench_needs=(libvulkan-dev:vulkan/vulkan.h libboost-dev:boost/compute.hpp
 lint_needs=(git:git clang-format:clang-format)
 arm64_needs=(libc6-dev libstdc++6 zlib1g-dev libsimdjson-dev libcsv-dev libfmt-dev libcli11-dev
   nlohmann-json3-dev libhwy-dev libxxhash-dev ocl-icd-opencl-dev libgtest-dev libgmock-dev
-  librapidcheck-dev libboost-context-dev libssl-dev)
+  librapidcheck-dev libboost-context-dev libssl-dev libarchive-dev)
 
 is_present() {
   local package=${1%%:*} sign=${1#*:}
@@ -28,7 +28,7 @@ is_present() {
 
 # Homebrew's names, for building and for the tests that a Mac can run.
 mac_needs=(cmake ninja opencl-headers simdjson libcsv fmt cli11 nlohmann-json highway xxhash
-  openssl googletest)
+  openssl libarchive googletest)
 
 require_on_a_mac() {
   if ! command -v brew >/dev/null; then
@@ -36,7 +36,7 @@ require_on_a_mac() {
     exit 1
   fi
   brew list "${mac_needs[@]}" >/dev/null 2>&1 || brew install -q "${mac_needs[@]}" >&2
-  CMAKE_PREFIX_PATH=$(brew --prefix):$(brew --prefix opencl-headers)
+  CMAKE_PREFIX_PATH=$(brew --prefix):$(brew --prefix opencl-headers):$(brew --prefix libarchive)
   export CMAKE_PREFIX_PATH
 }
 

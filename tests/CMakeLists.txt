@@ -222,6 +222,9 @@ endfunction()
 
 add_python_test(explain.causes explain report_test.Causes)
 add_python_test(explain.report explain report_test.Report)
+add_python_test(explain.training explain training_test)
+add_python_test(explain.what_if explain what_if_test.WhatIf)
+add_python_test(explain.files explain files_test)
 add_subdirectory(long)
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR CMAKE_CROSSCOMPILING)
@@ -229,6 +232,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR CMAKE_CROSSCOMPILING)
 endif()
 
 add_python_test(explain.real_traces explain report_test.RealTraces)
+add_python_test(explain.real_jobs explain what_if_test.RealJobs)
 add_python_test(explain.limits explain limits_test.Limits)
 add_python_test(explain.page explain page_test)
 

@@ -1,4 +1,4 @@
-// The data of the page, which page/page.js draws.
+// The data of the page, which page.js draws.
 
 #include <algorithm>
 
@@ -156,13 +156,15 @@ std::vector<const block_life*> most_visible(const history& past, std::size_t mos
 
 /// Five numbers for each block, and four for each change of what is held. Each piece of a stitched
 /// block is drawn as a block, and `wholes` has the size of the whole and where in it the piece
-/// starts.
-std::string space_as_json(const history& past, page_names& names) {
+/// starts. `kinds` has a digit for the category of each.
+std::string space_as_json(const explain_report& report, page_names& names) {
+  const history& past = report.past;
   for (std::size_t most = most_page_blocks;; most = most * 3 / 4) {
     const std::vector<const block_life*> chosen = most_visible(past, most);
     const packed_addresses packed(past, chosen);
     json_list blocks;
     json_list wholes;
+    std::string kinds;
     detail::moment last = 0;
     for (const block_life* each : chosen) {
       std::uint64_t earlier = 0;
@@ -175,6 +177,10 @@ std::string space_as_json(const history& past, page_names& names) {
         blocks.add_number(packed(part.begin));
         blocks.add_number(part.size());
         blocks.add_number(names.stack(each->stack));
+        kinds += static_cast<char>(
+            '0' +
+            static_cast<int>(
+                report.found.categories[static_cast<std::size_t>(each - past.blocks.data())]));
       });
     }
     if (blocks.text().size() + wholes.text().size() > most_block_text) {
@@ -189,8 +195,10 @@ std::string space_as_json(const history& past, page_names& names) {
     }
     const auto placed = std::count_if(past.blocks.begin(), past.blocks.end(),
                                       [](const block_life& each) { return each.address != 0; });
-    return fmt::format(R"("space":{},"allBlocks":{},"blocks":[{}],"wholes":{{{}}},"holdings":[{}])",
-                       packed.size(), placed, blocks.text(), wholes.text(), holdings.text());
+    return fmt::format(
+        R"("space":{},"allBlocks":{},"blocks":[{}],"wholes":{{{}}},"holdings":[{}],"kinds":"{}")",
+        packed.size(), placed, blocks.text(), wholes.text(), holdings.text(),
+        report.has_categories() ? kinds : "");
   }
 }
 
@@ -221,7 +229,7 @@ std::string explanation_as_page(const explain_report& report) {
     }
   }
   page_names names(past.stacks);
-  const std::string space = space_as_json(past, names);
+  const std::string space = space_as_json(report, names);
   return fmt::format(
       R"({}<script type="application/json" id="data">{{"file":{},"report":{},"events":{},"peak":{},)"
       R"("placedByWeir":{},"step":{},"live":[{}],"held":[{}],"seconds":[{}],"failures":[{}],{},{}}})"

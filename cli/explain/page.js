@@ -1,4 +1,4 @@
-// Draws the data of explain_page.cpp. A trace's text reaches the page only through textContent.
+// Draws the data of page.cpp. A trace's text reaches the page only through textContent.
 "use strict";
 
 const element = (id) => document.getElementById(id);
@@ -38,6 +38,22 @@ const palette = [
 ];
 const colourOf = new Uint8Array(data.names.length);
 const pixel = ([r, g, b], shade = 1) => (255 << 24) | ((b * shade) << 16) | ((g * shade) << 8) | (r * shade);
+
+// In the order of the digits of data.kinds. Each has a curve of itself and those before it.
+const categories = [["weights", 0], ["gradients", 3], ["optimizer", 4], ["activations", 2], ["other", 9]]
+  .map(([name, colour], kind) => ({ name, colour, curve: curveOf((i) => data.kinds && data.kinds[i] <= kind) }));
+const byCategory = () => data.kinds !== "" && element("by-category").checked;
+
+function curveOf(counts) {
+  const curve = new Float64Array(data.live.length + 1);
+  for (let i = 0; i < count; i++) {
+    if (!counts(i)) continue;
+    curve[Math.ceil(born[i] / data.step)] += size(i);
+    curve[Math.ceil(died(i) / data.step)] -= size(i);
+  }
+  for (let i = 1; i < curve.length; i++) curve[i] += curve[i - 1];
+  return curve;
+}
 
 // The sites, by what they hold at the peak.
 const sites = (() => {
@@ -97,7 +113,9 @@ function drawCurves() {
   const { width, height } = context.canvas;
   const top = 1.05 * [data.live, data.held].flat().reduce((a, b) => Math.max(a, b), 1);
   const perPixel = (view.time[1] - view.time[0]) / width;
-  const layers = [[data.held, "#d9dee6"], [data.live, "#7ea3d8"], [chosenCurve, "#e68228"]];
+  const stacked = categories.map(({ curve, colour }, kind) => [kind < 4 ? curve : data.live, `rgb(${palette[colour]})`]);
+  const live = byCategory() ? stacked.reverse() : [[data.live, "#7ea3d8"]];
+  const layers = [[data.held, "#d9dee6"], ...live, [chosenCurve, "#e68228"]];
   for (const [curve, colour] of layers) {
     context.fillStyle = colour;
     for (let x = 0; x < width && curve.length; x++) {
@@ -110,7 +128,7 @@ function drawCurves() {
   }
   drawMarks(context);
   element("scale").textContent =
-    `0 to ${bytes(top)}. Blue is live${data.held.length ? ", grey is held" : ""}` +
+    `0 to ${bytes(top)}. ${byCategory() ? "The colours are" : "Blue is"} live${data.held.length ? ", light grey is held" : ""}` +
     `${chosenSite < 0 ? "" : ", orange is the chosen site"}. The black line is the peak` +
     `${data.failures.length ? ", and red lines are failed requests" : ""}.`;
 }
@@ -138,10 +156,11 @@ function drawSpace() {
   };
   for (const area of heldAreas) paint(...area, pixel([217, 222, 230]), pixel([217, 222, 230]));
   const [fills, edges] = [1, 0.75].map((shade) => palette.map((each) => pixel(each, shade)));
+  const sorted = byCategory();
   let shown = 0;
   for (let i = 0; i < count; i++) {
     if (chosenSite >= 0 && siteOf[i] !== chosenSite) continue;
-    const colour = colourOf[siteOf[i]];
+    const colour = sorted ? categories[data.kinds[i]].colour : colourOf[siteOf[i]];
     paint(born[i], died(i), address(i), address(i) + size(i), fills[colour], edges[colour]);
     if (startsBlock(i)) shown++;
   }
@@ -170,13 +189,7 @@ function drawSoon() {
 
 function choose(site) {
   chosenSite = site === chosenSite ? -1 : site;
-  chosenCurve = new Float64Array(chosenSite < 0 ? 0 : data.live.length + 1);
-  for (let i = 0; i < count; i++) {
-    if (siteOf[i] !== chosenSite) continue;
-    chosenCurve[Math.ceil(born[i] / data.step)] += size(i);
-    chosenCurve[Math.ceil(died(i) / data.step)] -= size(i);
-  }
-  for (let i = 1; i < chosenCurve.length; i++) chosenCurve[i] += chosenCurve[i - 1];
+  chosenCurve = chosenSite < 0 ? [] : curveOf((i) => siteOf[i] === chosenSite);
   listSites();
   draw();
 }
@@ -188,7 +201,7 @@ function listSites() {
   for (const each of found.slice(0, most)) {
     const row = element("sites").insertRow();
     for (const text of [bytes(each.atPeak), each.blocks.toLocaleString("en"), each.name]) row.insertCell().textContent = text;
-    row.lastChild.style.borderLeft = `10px solid rgb(${palette[colourOf[each.id]]})`;
+    if (!byCategory()) row.lastChild.style.borderLeft = `10px solid rgb(${palette[colourOf[each.id]]})`;
     row.setAttribute("aria-selected", each.id === chosenSite);
     row.tabIndex = 0;
     row.onclick = () => choose(each.id);
@@ -219,7 +232,7 @@ function describeBlock(event, place, slackEvents, slackBytes) {
   if (best < 0) return "";
   const [site, ...frames] = stack(best).map((id) => data.names[id]);
   return [
-    `${best in data.wholes ? "a piece of " : ""}${bytes(wholeSize(best))} (${wholeSize(best).toLocaleString("en")} bytes), ${site}`,
+    `${best in data.wholes ? "a piece of " : ""}${bytes(wholeSize(best))} (${wholeSize(best).toLocaleString("en")} bytes), ${data.kinds && categories[data.kinds[best]].name + ", "}${site}`,
     `from ${born[best] ? moment(born[best]) : "before the trace"} to ${died(best) < end ? moment(died(best)) : "the end"}`,
     ...frames.map((each) => "  " + each),
   ].join("\n");
@@ -263,6 +276,13 @@ for (const canvas of [element("curves"), element("space")]) {
 }
 
 element("reset").onclick = () => ((view = whole()), choose(-1));
+element("colouring").hidden = !data.kinds;
+element("by-category").onchange = () => ((element("legend").hidden = !byCategory()), listSites(), draw());
+for (const { name, colour } of categories) {
+  const key = element("legend").appendChild(document.createElement("span"));
+  key.textContent = name;
+  key.style.borderColor = `rgb(${palette[colour]})`;
+}
 element("search").oninput = listSites;
 onresize = drawSoon;
 document.title = element("title").textContent = data.file;

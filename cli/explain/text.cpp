@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "../text.hpp"
 #include "../trace_files.hpp"
@@ -25,7 +25,8 @@ class screen {
     add_unused();
     add_failures();
     add_growth();
-    add_budget();
+    add_what_if();
+    add_model();
     if (!found_.limits.empty()) line("\nWhat the trace cannot tell");
     for (const std::string& each : found_.limits) line(fmt::format("  {}", each));
     return text_;
@@ -37,53 +38,61 @@ class screen {
     line(fmt::format("  {:>10}  {}", format_bytes(bytes), text));
   }
 
-  /// A long one loses its start, where the folders are.
   [[nodiscard]] std::string site(detail::site_id id) const {
-    constexpr std::size_t width = 72;
-    std::string name = printable(past_.stacks.sites()[id]);
-    if (name.size() <= width) return name;
-    std::size_t start = name.size() - width + 3;
-    while (start < name.size() && (name[start] & 0xC0) == 0x80) ++start;
-    return fmt::format("...{}", name.substr(start));
+    return shortened(past_.stacks.sites()[id]);
   }
 
   [[nodiscard]] std::string at(detail::moment when) const {
+    if (when == 0) return past_.events == 0 ? "the dump" : "the start";
     const auto seconds = report_.seconds_at(when);
     return fmt::format("event {} of {}{}", grouped(when), grouped(past_.events),
                        seconds ? fmt::format(" ({:.3f} s)", *seconds) : "");
   }
 
-  void add_sites(const std::vector<detail::site_share>& shares, std::size_t most) {
-    std::uint64_t rest = 0;
-    for (std::size_t i = 0; i < shares.size(); ++i) {
-      if (i >= most) rest += shares[i].bytes;
-      if (i < most)
-        row(shares[i].bytes, site(shares[i].site) + ", " + counted(shares[i].blocks, "block"));
+  void add_categories(const detail::memory_state& state) {
+    if (state.categories.back() == state.live_bytes()) return;
+    std::vector<std::string> parts;
+    for (std::size_t i = 0; i < state.categories.size(); ++i) {
+      if (const std::uint64_t bytes = state.categories.at(i); bytes != 0)
+        parts.push_back(fmt::format("{} {}", detail::category_names.at(i), format_bytes(bytes)));
     }
-    if (shares.size() > most) row(rest, counted(shares.size() - most, "other site"));
+    line(fmt::format("  {}", fmt::join(parts, ", ")));
   }
 
   void add_peak() {
-    const detail::memory_state& peak = found_.peak;
-    line(fmt::format("\nPeak: {} live, at {}", format_bytes(peak.traced_bytes), at(peak.when)));
-    add_sites(found_.peak_by_site, 5);
-    if (peak.older_bytes == 0) return;
-    line(fmt::format("Beside it: {} that is older than the trace", format_bytes(peak.older_bytes)));
-    if (past_.stacks.sites().size() > 1) add_sites(found_.older_by_site, 2);
+    constexpr std::size_t most = 6;
+    line(fmt::format("\nPeak: {} live, at {}", format_bytes(found_.peak.live_bytes()),
+                     at(found_.peak.when)));
+    add_categories(found_.peak);
+    std::vector<std::pair<detail::site_share, bool>> all;  // and whether it is older
+    for (const detail::site_share& each : found_.peak_by_site) all.emplace_back(each, false);
+    for (const detail::site_share& each : found_.older_by_site) all.emplace_back(each, true);
+    std::ranges::stable_sort(all, std::greater(),
+                             [](const auto& each) { return each.first.bytes; });
+    std::uint64_t rest = found_.peak.live_bytes();
+    for (const auto& [share, older] : std::span(all).first(std::min(all.size(), most))) {
+      rest -= share.bytes;
+      const std::string blocks = counted(share.blocks, older ? "older block" : "block");
+      row(share.bytes,
+          older && share.site == 0 ? "(older than the trace)" : site(share.site) + ", " + blocks);
+    }
+    if (all.size() > most) row(rest, counted(all.size() - most, "other site"));
   }
 
   void add_unused() {
     const detail::memory_state& peak = found_.peak;
     if (!peak.held_bytes) return;
     const detail::unused_memory unused = peak.unused.value_or(detail::unused_memory{});
-    const std::uint64_t in_use = peak.traced_bytes + peak.older_bytes - unused.pending_bytes;
+    const std::uint64_t in_use = peak.live_bytes() - unused.pending_bytes;
     line(fmt::format("\nHeld then: {}, of which {} was not in use", format_bytes(*peak.held_bytes),
                      format_bytes(detail::excess(*peak.held_bytes, in_use))));
     for (const auto& [bytes, why] :
          {std::pair(unused.rounding_bytes, "rounding"),
           {unused.split_bytes, "split blocks: free, but beside live ones"},
           {unused.cached_bytes, "cached: wholly free segments"},
-          {unused.other_stream_bytes, "free, but belonging to other streams"},
+          {unused.other_stream_bytes - unused.private_pool_bytes,
+           "free, but belonging to other streams"},
+          {unused.private_pool_bytes, "free, but in the private pools of graphs"},
           {unused.pending_bytes, "frees still pending"}}) {
       if (bytes != 0) row(bytes, why);
     }
@@ -91,11 +100,12 @@ class screen {
 
   void add_failure(const detail::explained_failure& failure) {
     const detail::failed_request& request = failure.request;
-    line(fmt::format("\nOut of memory at {}: {}", at(request.when), name_of(failure.cause)));
+    line(fmt::format("\nOut of memory at {}: {}", at(request.when),
+                     failure.cause == detail::oom_cause::private_pool ? "a private pool"
+                                                                      : name_of(failure.cause)));
     line(fmt::format("  asked for {}{}", format_bytes(request.bytes),
                      request.stack != 0 ? " at " + site(past_.stacks.site_of(request.stack)) : ""));
-    std::string figures =
-        "  " + format_bytes(failure.state.traced_bytes + failure.state.older_bytes) + " live";
+    std::string figures = "  " + format_bytes(failure.state.live_bytes()) + " live";
     const auto add = [&](std::optional<std::uint64_t> bytes, const char* before,
                          const char* after) {
       if (bytes) figures += before + format_bytes(*bytes) + after;
@@ -103,12 +113,17 @@ class screen {
     add(request.free_bytes, ", ", " free");
     add(request.largest_free_bytes, " with a largest gap of ", "");
     if (request.pending_bytes > 0U) add(request.pending_bytes, ", ", " pending");
-    if (const auto& unused = failure.state.unused; unused && unused->other_stream_bytes != 0) {
-      add(unused->other_stream_bytes, ", ", " on other streams");
-    }
+    const auto unused = failure.state.unused.value_or(detail::unused_memory{});
+    if (unused.other_stream_bytes > unused.private_pool_bytes)
+      add(unused.other_stream_bytes - unused.private_pool_bytes, ", ", " on other streams");
+    if (unused.private_pool_bytes != 0) add(unused.private_pool_bytes, ", ", " in private pools");
     add(request.available_bytes, ", ", " more to be had");
     line(figures);
-    line(fmt::format("  {}", failure.advice));
+    add_categories(failure.state);
+    std::string advice = failure.advice;
+    for (std::size_t at = 0; (at = advice.find("; ", at)) != std::string::npos;)
+      advice.replace(++at, 1, "\n    ");
+    line("  What to do: " + advice);
   }
 
   void add_failures() {
@@ -121,10 +136,16 @@ class screen {
   }
 
   void add_growth() {
-    const auto& [iterations, sites] = found_.growing;
-    if (iterations == 0) return line("\nGrowth: unknown, since nothing repeats three times");
-    line(fmt::format("\nGrowth in each of {}{}", counted(iterations, "iteration"),
+    const auto& [iterations, sites, source] = found_.growing;
+    if (iterations == 0) return line("\nGrowth: unknown, since no step repeats three times");
+    if (iterations < 3)
+      return line("\nGrowth: unknown, since it has only " + counted(iterations, "step"));
+    const bool guessed = source == detail::steps_from::repetition;
+    line(fmt::format("\nGrowth in each of {}{}",
+                     counted(iterations, guessed ? "iteration" : "step"),
                      sites.empty() ? ": none" : ""));
+    if (guessed && !sites.empty())
+      line("  The trace marks no steps, so these may be a model's layers.");
     constexpr std::size_t most = 3;
     for (std::size_t i = 0; i < std::min(sites.size(), most); ++i) {
       row(sites[i].bytes_each_iteration,
@@ -133,14 +154,45 @@ class screen {
     if (sites.size() > most) line("  and " + counted(sites.size() - most, "other site"));
   }
 
-  void add_budget() {
-    line(found_.older_bytes_at_start != 0 ? "\nWith the older blocks, and without failed requests"
-                                          : "\nThe whole trace, without failed requests");
-    row(found_.peak_with_older_bytes, "live at most");
-    if (found_.peak_held_bytes) row(*found_.peak_held_bytes, "held by the program's allocator");
-    if (!found_.budget) return line("  too large to replay");
-    row(found_.budget->bytes, "the smallest budget in which weir's pool runs it, to within " +
-                                  format_bytes(found_.budget->precision_bytes));
+  void add_what_if() {
+    const auto& failures = found_.failures;
+    const auto fixes = failures.empty() ? std::nullopt : failures.back().fixed_by;
+    line(found_.ends_in_failure ? "\nWhat if, up to and with the request that failed"
+                                : "\nWhat if");
+    line(fmt::format("  {:>10}  {:>13}  {}", "would hold", "smallest card",
+                     fixes ? "serves it  allocator" : "allocator"));
+    std::uint64_t precision = 0;
+    for (std::size_t i = 0; i < found_.what_if.size(); ++i) {
+      const auto& [settings, as_recorded, need] = found_.what_if[i];
+      std::string name = settings ? settings->text() : "weir";
+      if (name.empty()) name = "PyTorch's defaults";
+      const char* served = !fixes                               ? ""
+                           : std::ranges::count(*fixes, i) != 0 ? "yes        "
+                                                                : "no         ";
+      line(fmt::format("  {:>10}  {:>13}  {}{}{}",
+                       need ? format_bytes(need->peak_held_bytes) : "too much",
+                       need ? format_bytes(need->card_bytes) : "none", served, name,
+                       as_recorded && past_.knows_holdings ? ", as recorded" : ""));
+      if (need) precision = std::max(precision, need->precision_bytes);
+    }
+    line(fmt::format("  It would hold that with no limit. Each card is found to within {}.",
+                     format_bytes(precision)));
+  }
+
+  void add_model() {
+    if (!found_.peak_held_bytes) return;
+    const std::string held = format_bytes(*found_.peak_held_bytes);
+    const auto& model = found_.model;
+    if (!model || past_.events == 0) return line("  The program's allocator held " + held + ".");
+    line(fmt::format("  On this trace the model of PyTorch holds {}, and the program held {}.",
+                     format_bytes(model->peak_held_bytes), held));
+    if (!model->addresses_reproduced) return;
+    const std::size_t failures = found_.failures.size();
+    line(fmt::format("  It reproduces {} of {} addresses{}.", grouped(*model->addresses_reproduced),
+                     grouped(report_.recorded.allocations),
+                     failures == 0 ? ""
+                                   : fmt::format(" and {} of {}", model->failures_reproduced,
+                                                 counted(failures, "failure"))));
   }
 
   const explain_report& report_;
@@ -150,6 +202,15 @@ class screen {
 };
 
 }  // namespace
+
+std::string shortened(std::string_view site) {
+  constexpr std::size_t width = 72;
+  std::string name = printable(site);
+  if (name.size() <= width) return name;
+  std::size_t start = name.size() - width + 3;
+  while (start < name.size() && (name[start] & 0xC0) == 0x80) ++start;
+  return fmt::format("...{}", name.substr(start));
+}
 
 std::string explanation_as_text(const explain_report& report) {
   return screen(report).compose();

@@ -1,9 +1,11 @@
 """The bundled `weir` command, and its reports as dictionaries."""
 
+import html as markup
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,8 @@ def replay(
     spill: bool = False,
     verify: bool = False,
     recorded_device: int | None = None,
+    allocator: str = "weir",
+    settings: str | None = None,
 ) -> dict[str, Any]:
     """What `weir replay --json` prints.
 
@@ -65,11 +69,36 @@ def replay(
         spill=spill,
         verify=verify,
         recorded_device=recorded_device,
+        allocator=allocator,
+        settings=settings,
     )
 
 
+class Explanation(dict[str, Any]):
+    """A report, which a notebook shows as its page."""
+
+    trace: File
+    recorded_device: int | None
+
+    def _repr_html_(self) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            page = Path(folder, "page.html")
+            _report("explain", self.trace, html=page, recorded_device=self.recorded_device)
+            source = markup.escape(page.read_text(encoding="utf-8"))
+        look = "width: 100%; height: 900px; border: 0"
+        return f'<iframe sandbox="allow-scripts" style="{look}" srcdoc="{source}"></iframe>'
+
+
 def explain(
-    trace: File, *, html: File | None = None, recorded_device: int | None = None
-) -> dict[str, Any]:
+    trace: File,
+    *,
+    html: File | None = None,
+    recorded_device: int | None = None,
+    against: File | None = None,
+    max_peak: int | str | None = None,
+) -> Explanation:
     """What `weir explain --json` prints. It raises as `replay` does."""
-    return _report("explain", trace, html=html, recorded_device=recorded_device)
+    options = {"html": html, "against": against, "max_peak": max_peak}
+    report = Explanation(_report("explain", trace, recorded_device=recorded_device, **options))
+    report.trace, report.recorded_device = os.path.abspath(trace), recorded_device
+    return report

@@ -24,17 +24,17 @@ def use_in_pytorch(
     For "cuda", call it before anything uses the GPU. The first call for each version of PyTorch
     compiles a file, which needs a C++ compiler.
     """
-    import torch
-
     if device not in ("cuda", "cpu"):
         raise ValueError(f'the device must be "cuda" or "cpu", not {device!r}')
+    most = parse_budget(budget)
+    import torch
+
     if device in _in_pytorch:
         raise RuntimeError(f"weir is PyTorch's {device} allocator already")
     if device == "cuda" and not torch.backends.cuda.is_built():
         raise RuntimeError('this PyTorch was built without CUDA; try use_in_pytorch("cpu")')
     if device == "cuda" and torch.cuda.is_initialized():
         raise RuntimeError("PyTorch has started CUDA already; call weir.use_in_pytorch() earlier")
-    most = parse_budget(budget)
     hook = load_hook(device)
     pools = gpu_pools(most) if device == "cuda" else Allocator(on_host=True, budget=most)
     hook.weir_install(c_void_p(library.weir_py_bridge()))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
 #include <iterator>
 #include <map>
@@ -25,9 +26,12 @@ class address_ranges {
     remove(begin, end);
     bytes_ += end - begin;
     auto added = all_.emplace(begin, stretch{end, tag}).first;
-    if (!joined) return;
-    if (added != all_.begin() && join(std::prev(added))) added = std::prev(all_.upper_bound(begin));
-    join(added);
+    if constexpr (std::equality_comparable<Tag>) {
+      if (!joined) return;
+      if (added != all_.begin() && join(std::prev(added)))
+        added = std::prev(all_.upper_bound(begin));
+      join(added);
+    }
   }
 
   void remove(std::uint64_t begin, std::uint64_t end) {

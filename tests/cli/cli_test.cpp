@@ -44,7 +44,8 @@ TEST(command, with_spill_a_trace_runs_in_a_budget_that_fails_without) {
     const outcome without = replay(trace, arguments);
     EXPECT_EQ(without.status, 1);
     EXPECT_THAT(without.err, HasSubstr("budget 4 MiB): asked for 2 MiB"));
-    EXPECT_THAT(without.err, HasSubstr("5 MiB live at its peak; --spill"));
+    EXPECT_THAT(without.err,
+                HasSubstr("5 MiB live at its peak, and needs 6 MiB: 2 MiB is missing; --spill"));
   }
   EXPECT_THAT(replay(trace, "--budget 4M --spill").out,
               testing::ContainsRegex("most on the host +2 MiB"));

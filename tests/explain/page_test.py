@@ -68,6 +68,21 @@ class Page(CommandTest):
         self.assertEqual(seen["filtered"], [free, large], small)
         self.assertEqual(seen["zoomed"], seen["hover"])
 
+    def test_blocks_of_one_category_share_a_colour(self):
+        making = ("/torch/nn/modules/linear.py", "__init__")
+        events = [
+            entry("segment_alloc", 0, 20 * MIB),
+            entry("alloc", 0, 4 * MIB, frames=frames(making, ("a.py", "one"))),
+            entry("alloc", 4 * MIB, 6 * MIB, frames=frames(making, ("a.py", "two"))),
+            entry("alloc", 10 * MIB, 10 * MIB, frames=frames(("a.py", "forward"))),
+        ]
+        events += [entry(each, 20 * MIB - 512) for each in ("alloc", "free_completed") * 10]
+        seen = self.read(self.snapshot([segment(0, 20 * MIB)], events))
+        first, second, activation = seen["colours"]
+        self.assertEqual(first, second)
+        self.assertNotEqual(first, activation)
+        self.assertIn("weights, a.py:7 one", seen["hover"])
+
     def test_a_picture_that_was_shortened_says_so(self):
         pairs = (f"allocate,0x100,{i},0\nfree,0x100,{i},0\n" for i in range(650_000))
         seen = self.read(self.file("Action,Pointer,Size,Stream\n" + "".join(pairs)))

@@ -36,7 +36,7 @@ class Causes(CommandTest):
     def test_enough_in_pieces_is_fragmentation(self):
         found = self.failure(checkerboard(), 4 * MIB)
         self.assertEqual([found["cause"], found["largest_free_bytes"]], ["fragmentation", 2 * MIB])
-        self.assertIn("expandable_segments", found["advice"])
+        self.assertEqual(found["fixed_by"], ["weir"])
 
     def test_an_option_that_was_on_is_not_advised(self):
         settings = {"expandable_segments": True}
@@ -170,6 +170,31 @@ class Report(CommandTest):
         keys = ["peak_live_bytes", "older_bytes", "smallest_budget_bytes"]
         self.assertEqual([found[key] for key in keys], [4 * MIB, 40 * MIB, 40 * MIB])
 
+    def test_the_peak_is_when_most_is_live_with_the_older_blocks(self):
+        events = [
+            entry("alloc", 40 * MIB, 10 * MIB, frames=frames(("a.py", "early"))),
+            entry("free_completed", 40 * MIB, 10 * MIB),
+            entry("free_completed", 0, 40 * MIB),
+            entry("alloc", 0, 20 * MIB, frames=frames(("a.py", "late"))),
+        ]
+        trace = self.snapshot([segment(0, 50 * MIB, [(0, 20 * MIB)])], events)
+        found = self.explain(trace)
+        self.assertEqual([found["at_peak"]["event"], found["peak_live_bytes"]], [1, 20 * MIB])
+        self.assertRegex(self.weir("explain", trace), r"Peak: 50 MiB.*\n.*40 MiB.*older.*\n.*early")
+
+    def test_held_is_unknown_where_it_would_be_below_live(self):
+        events = [entry("alloc", 0, 90 * MIB), entry("free_completed", 0, 90 * MIB)]
+        found = self.explain(self.snapshot([segment(0, 20 * MIB)], events))
+        self.assertIsNone(found["recorded_peak_reserved_bytes"])
+        self.assertIsNone(found["at_peak"]["held_bytes"])
+
+    def test_a_device_that_failed_comes_before_the_fullest_and_is_always_mentioned(self):
+        full = [entry("segment_alloc", 0, 80 * MIB), entry("alloc", 0, 80 * MIB)]
+        failed = [{"action": "oom", "size": MIB, "device_free": 0}]
+        trace = self.snapshot([segment(0, 80 * MIB, [(0, 80 * MIB)])], full, failed)
+        self.assertEqual(self.explain(trace)["recorded_device"], 1)
+        self.assertIn("Device 1 ran out", self.weir("explain", trace, "--recorded-device", "0"))
+
     def test_names_cannot_steer_the_terminal(self):
         name = "a\x1b[2J\nb\u009b31m"
         trace = self.snapshot([], [entry("alloc", 0, 8, frames=frames(("x.py", name)))])
@@ -200,22 +225,28 @@ class RealTraces(CommandTest):
 
     def check(self, trace, row):
         if not row["device"]:
-            self.weir("explain", trace, status=2)
+            self.weir("replay", trace, status=2)
             return
-        found = self.explain(trace)
+        found = self.explain(trace, "--recorded-device", row["device"])
         peak = int(row["peak_live_bytes"])
         self.assertEqual(found["peak_live_bytes"], peak)
         shares = [each["bytes"] for each in found["peak_by_site"]]
-        self.assertEqual((sum(shares), shares), (peak, sorted(shares, reverse=True)))
+        self.assertEqual((sum(shares), shares), (found["at_peak"]["traced_bytes"], sorted(shares, reverse=True)))
         reserved = found["recorded_peak_reserved_bytes"]
         self.assertEqual(str(reserved or ""), row["recorded_peak_reserved_bytes"])
         budget = found["smallest_budget_bytes"]
         self.assertGreaterEqual(budget, found["peak_with_older_bytes"])
         if row["starts_empty"] == "true" and peak < 1 << 32:
-            replay = ["replay", trace, "--device", "sim", "--budget"]
+            replay = ["replay", trace, "--recorded-device", row["device"], "--device=sim", "--budget"]
             self.weir(*replay, str(budget))
             self.weir(*replay, str(budget - found["smallest_budget_precision_bytes"]), status=1)
+        self.assertEqual(sum(found["peak_by_category"].values()), found["peak_with_older_bytes"])
+        leaks = [each["site"] for each in found["growing_sites"]]
+        self.assertEqual([each for each in leaks if "memory_leaks_demo" not in each], [])
         if row["format"] == "torch_snapshot":
+            self.assertEqual(found["model"]["peak_held_bytes"], reserved)
+            if row["starts_empty"] == "true":
+                self.assertEqual(found["model"]["addresses_reproduced"], int(row["allocations"]))
             self.check_totals(found, pickle.loads(trace.read_bytes())["segments"])
 
     def check_totals(self, found, segments):

@@ -1,9 +1,13 @@
 """seeds.py FOLDER: writes the fuzzers' first inputs, in a folder for each parser, and words."""
 
+import base64
+import io
 import json
+import lzma
 import pathlib
 import pickle
 import sys
+import zipfile
 
 from support import BASE, MIB, entry, frames, segment
 
@@ -11,7 +15,7 @@ SITE = "<planted>\x1b[2J</script>"
 LOG_HEADER = "Thread,Time,Action,Pointer,Size,Stream,Label\n"
 
 
-def snapshot(protocol=4, expandable=False):
+def snapshot(protocol=4, expandable=False, as_json=False):
     taken, given = (
         ("segment_map", "segment_unmap") if expandable else ("segment_alloc", "segment_free")
     )
@@ -27,12 +31,24 @@ def snapshot(protocol=4, expandable=False):
     events += [entry("oom", 0, 3 * MIB, device_free=MIB), entry(given, 4 * MIB, 2 * MIB)]
     segments = [
         segment(0, 2 * MIB, [(4096, 600), (8192, 600)], is_expandable=expandable),
-        segment(2 * MIB, 2 * MIB, [(3 * MIB, 512)], stream=1),
+        segment(2 * MIB, 2 * MIB, [(3 * MIB, 512)], stream=1, segment_pool_id=(0, 1)),
     ]
     whole = {"segments": segments, "device_traces": [events, events[2:4]]}
-    return pickle.dumps(
-        {**whole, "allocator_settings": {"expandable_segments": expandable}}, protocol
-    )
+    text = "max_split_size_mb:20,roundup_power2_divisions:[2:4,>:2],per_process_memory_fraction:0.5"
+    whole["allocator_settings"] = {
+        "expandable_segments": expandable,
+        "garbage_collection_threshold": 0.5,
+        "PYTORCH_CUDA_ALLOC_CONF": text if protocol == 2 else "",
+    }
+    whole["external_annotations"] = [{"stage": "START", "name": "ProfilerStep#1", "time_us": 4}]
+    return json.dumps(whole) if as_json else pickle.dumps(whole, protocol)
+
+
+def packed(contents):
+    with zipfile.ZipFile(made := io.BytesIO(), "w") as archive:
+        archive.writestr("trace", contents)
+    coded = base64.b64encode(contents).decode()
+    return [made.getvalue(), lzma.compress(contents), f'<!DOCTYPE html>"base64": "{coded}"']
 
 
 def profile():
@@ -63,7 +79,7 @@ STEP = [f"allocate,0x1000,300,0x2,{SITE}", "free,0x1000,300,0x5,"]
 FAILURE = "allocate failure,(nil),9000,0x5,a%2Cb"
 
 SEEDS = {
-    "snapshot": [snapshot(2), snapshot(4), snapshot(5, expandable=True)],
+    "snapshot": [snapshot(2), snapshot(4), snapshot(5, expandable=True), snapshot(as_json=True), *packed(snapshot())],
     "profile": [json.dumps({"schemaVersion": 1, "traceEvents": profile()}), json.dumps(profile())],
     "log": [
         log(*STEP * 4, "free,0x40,64,0,", "allocate,0x3000,4000,0,", FAILURE),

@@ -44,8 +44,12 @@ class CommandTest(unittest.TestCase):
     def snapshot(self, segments, *devices, **more):
         return self.file(pickle.dumps({"segments": segments, "device_traces": devices, **more}))
 
+    def start(self, *arguments, given=b""):
+        words = [os.environ["WEIR"], *arguments]
+        return subprocess.run(words, input=given, capture_output=True, check=False)
+
     def weir(self, *arguments, status=0):
-        done = subprocess.run([os.environ["WEIR"], *arguments], capture_output=True, check=False)
+        done = self.start(*arguments)
         self.assertEqual(done.returncode, status, done.stderr)
         return done.stdout.decode() if status == 0 else done.stderr.decode()
 

@@ -36,19 +36,19 @@ void expect_a_replay_to_agree(const trace& recorded) try {
 
 void explain_and_report(const std::string& file, const trace& plain) {
   history past;
-  const trace recorded = read_trace(file, {.details = &past});
+  const trace recorded = read_trace(file, {.device = plain.device, .details = &past});
   require(recorded.peak_live_bytes == plain.peak_live_bytes, "both readings have one peak");
   const explanation found = explain(recorded, past);
   const auto add = [](std::uint64_t sum, const site_share& each) { return sum + each.bytes; };
   require(std::accumulate(found.peak_by_site.begin(), found.peak_by_site.end(), std::uint64_t{0},
-                          add) == recorded.peak_live_bytes,
+                          add) == found.peak.traced_bytes,
           "the sites add up to the peak");
   const weir::cli::explain_report report{file, recorded, past, found};
   require(explanation_as_text(report).find('\x1b') == std::string::npos,
           "the report cannot steer a terminal");
   const std::string page = explanation_as_page(report);
   require(page.find("<planted") == std::string::npos, "the trace's text is no markup");
-  print_explanation_as_json(report);
+  require(explanation_as_json(report).contains("what_if"), "the report has a what-if");
 }
 
 }  // namespace

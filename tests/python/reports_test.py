@@ -33,9 +33,13 @@ class Reports(PackageTest):
         with self.assertWarnsRegex(UserWarning, "cut short"):
             self.assertEqual(weir.explain(cut)["peak_live_bytes"], 256)
 
+    def test_a_notebook_shows_the_page(self):
+        shown = weir.explain(SAMPLE)._repr_html_()
+        self.assertRegex(shown, r'(?s)^<iframe [^<]*srcdoc="[^"<]*canvas[^"<]*"></iframe>$')
+
     def test_wrong_arguments_are_refused_before_a_framework_is_touched(self):
         with self.assertRaisesRegex(ValueError, "tpu"):
             weir.use_in_pytorch("tpu")
-        for budget in (0, -1, 1e9, "8GiB"):
-            with self.assertRaisesRegex(ValueError, "positive number of bytes"):
+        for budget in (0, -1, 1e9, "8 GiBs"):
+            with self.assertRaisesRegex(ValueError, "size|bytes"):
                 weir.use_in_pytorch("cpu", budget=budget)

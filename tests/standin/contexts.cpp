@@ -18,13 +18,17 @@ std::size_t stack_bytes(std::size_t frame_bytes) {
   return (bytes + page_bytes - 1) / page_bytes * page_bytes;
 }
 
+std::size_t new_context_bytes() {
+  return the_machine().contexts_are_free ? 0 : context_bytes + stack_bytes(first_stack_limit);
+}
+
 gpu& gpu_of(const call& now, CUdevice device) {
   now.require(device >= 0 && device < gpu_count, "there is no such device");
   return the_machine().gpus.at(device);
 }
 
 CUresult make_context(const call& now, CUdevice device, CUcontext* made) {
-  if (!gpu_of(now, device).take(context_bytes + stack_bytes(first_stack_limit))) {
+  if (!gpu_of(now, device).take(new_context_bytes())) {
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
   machine& state = the_machine();
@@ -37,7 +41,8 @@ CUresult make_context(const call& now, CUdevice device, CUcontext* made) {
 void destroy_context(const call& now, CUcontext context) {
   now.require(context->objects == 0 || context->sticky_error != CUDA_SUCCESS,
               "memory, a stream, an event or a module of the context has leaked");
-  gpu_of(now, context->device).used_bytes -= context_bytes + stack_bytes(context->stack_limit);
+  gpu_of(now, context->device).used_bytes -=
+      new_context_bytes() + stack_bytes(context->stack_limit) - stack_bytes(first_stack_limit);
   for (const auto& each : context->queues) each->commands.clear();
   the_machine().contexts.destroy(context);
 }

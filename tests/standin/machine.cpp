@@ -124,6 +124,7 @@ CUresult cuInit(unsigned flags) {
   if (const char* const mib = std::getenv("WEIR_STANDIN_MIB"))
     state.card_bytes = std::stoull(mib) << 20;
   state.always_busy = std::getenv("WEIR_STANDIN_BUSY") != nullptr;
+  state.contexts_are_free = std::getenv("WEIR_STANDIN_FREE_CONTEXTS") != nullptr;
   // NOLINTEND(concurrency-mt-unsafe)
   std::atexit([] { weir::standin::the_machine().shut_down = true; });
   return CUDA_SUCCESS;

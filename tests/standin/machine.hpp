@@ -146,6 +146,7 @@ struct machine {
   std::size_t card_bytes = memory_bytes;
   /// From WEIR_STANDIN_BUSY: polling runs nothing, as on a GPU that the host is always ahead of.
   bool always_busy = false;
+  bool contexts_are_free = false;
   std::array<gpu, gpu_count> gpus;
   handles<CUctx_st> contexts;
   handles<CUstream_st> streams;

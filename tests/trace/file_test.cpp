@@ -17,7 +17,7 @@ TEST(trace_file, an_empty_or_foreign_one_is_refused_with_the_cause) {
   EXPECT_THAT(refusal_of("version https://git-lfs.github.com/spec/v1\n"),
               HasSubstr("git lfs pull"));
   EXPECT_THAT(refusal_of("\xFF\xFEi\0d\0"s), HasSubstr("UTF-16"));
-  EXPECT_THAT(refusal_of("PK\x03\x04"), HasSubstr("zip"));
+  EXPECT_THAT(refusal_of("PK\x03\x04"), HasSubstr("cannot be unpacked"));
 }
 
 TEST(trace_file, one_that_cannot_be_read_says_why) {

@@ -1,6 +1,7 @@
 target_sources(weir_trace PRIVATE
+  categories.cpp
   explain.cpp
   follow.cpp
   gaps.cpp
   growth.cpp
-  smallest_budget.cpp)
+  what_if.cpp)

@@ -1,13 +1,16 @@
 // Where a trace's memory went. docs/explain.md defines each figure.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "trace/read/history.hpp"
 #include "trace/read/trace.hpp"
+#include "trace/replay/smallest_card.hpp"
 
 namespace weir::detail {
 
@@ -17,12 +20,18 @@ struct site_share {
   std::size_t blocks = 0;
 };
 
+enum class category : std::uint8_t { weights, gradients, optimizer, activations, other };
+inline constexpr std::array category_names{"weights", "gradients", "optimizer", "activations",
+                                           "other"};
+using bytes_by_category = std::array<std::uint64_t, category_names.size()>;
+
 /// Held memory that the program cannot use.
 struct unused_memory {
   std::uint64_t rounding_bytes = 0;
   std::uint64_t split_bytes = 0;
   std::uint64_t cached_bytes = 0;
-  std::uint64_t other_stream_bytes = 0;
+  std::uint64_t other_stream_bytes = 0;  ///< Or of another pool.
+  std::uint64_t private_pool_bytes = 0;  ///< The part of that in private pools.
   std::uint64_t pending_bytes = 0;
 
   [[nodiscard]] std::uint64_t free_bytes() const {
@@ -37,15 +46,21 @@ struct memory_state {
   std::uint64_t older_bytes = 0;
   std::optional<std::uint64_t> held_bytes;
   std::optional<unused_memory> unused;
+  bytes_by_category categories{};
+
+  [[nodiscard]] std::uint64_t live_bytes() const { return traced_bytes + older_bytes; }
 };
 
-enum class oom_cause { capacity, fragmentation, streams, unknown };
+enum class oom_cause { capacity, fragmentation, streams, private_pool, unknown };
 
 struct explained_failure {
   failed_request request;  ///< With what could be worked out filled in.
   memory_state state;
   oom_cause cause = oom_cause::unknown;
   std::string advice;
+  /// The rows of the what-if that serve it. Nothing if they were not tried.
+  std::optional<std::vector<std::size_t>> fixed_by{};
+  std::optional<std::uint64_t> short_bytes{};  ///< If none does.
 };
 
 struct growing_site {
@@ -54,37 +69,25 @@ struct growing_site {
   std::uint64_t last_bytes = 0;
 };
 
+enum class steps_from : std::uint8_t { repetition, annotations, stacks };
+
 struct growth_by_site {
   std::size_t iterations = 0;  ///< 0 if nothing repeats.
   std::vector<growing_site> sites;
+  steps_from source = steps_from::repetition;
 };
 
-struct found_budget {
-  std::uint64_t bytes = 0;
-  /// A budget that is smaller by this much failed, or is less than what is live.
-  std::uint64_t precision_bytes = 0;
+struct what_if_row {
+  std::optional<torch_settings> settings;  ///< Nothing for weir's pool.
+  bool as_recorded = false;
+  std::optional<memory_need> need{};
 };
 
-/// The allocations and frees of a history, in order.
-class block_order {
- public:
-  explicit block_order(const history& past);
-
-  /// Calls `born(index)` or `died(index)` for the event's block, or for each older one at 0.
-  template <class Born, class Died>
-  void visit(moment when, Born born, Died died) const {
-    if (when == 0) {
-      for (const std::uint32_t each : older_) born(each);
-    } else if (const std::uint32_t coded = events_[when]; coded != no_change) {
-      coded % 2 == 0 ? born(coded / 2) : died(coded / 2);
-    }
-  }
-
- private:
-  static constexpr std::uint32_t no_change = UINT32_MAX;
-
-  std::vector<std::uint32_t> older_;
-  std::vector<std::uint32_t> events_;
+/// How the model of PyTorch's allocator does on the trace as it was recorded.
+struct model_fit {
+  std::optional<std::size_t> addresses_reproduced;
+  std::size_t failures_reproduced = 0;
+  std::uint64_t peak_held_bytes = 0;
 };
 
 struct explanation {
@@ -93,11 +96,13 @@ struct explanation {
   std::vector<site_share> peak_by_site;
   std::vector<site_share> older_by_site;  ///< At the peak.
   std::uint64_t older_bytes_at_start = 0;
-  std::uint64_t peak_with_older_bytes = 0;
   std::optional<std::uint64_t> peak_held_bytes;
   std::vector<explained_failure> failures;
   growth_by_site growing;
-  std::optional<found_budget> budget;
+  std::vector<category> categories;  ///< Of each block.
+  std::vector<what_if_row> what_if;  ///< The last is weir's.
+  std::optional<model_fit> model;
+  bool ends_in_failure = false;
   /// What the trace cannot tell, in sentences.
   std::vector<std::string> limits;
   /// For each event from 0, older blocks included. `held` is empty if it is not known.
@@ -105,23 +110,39 @@ struct explanation {
   std::vector<std::uint64_t> held;
 };
 
+struct explain_options {
+  bool replays = true;
+  /// Gets the share of the replays that is done, on any thread but on one at a time.
+  std::function<void(double)> progress = nullptr;
+};
+
 /// Blocks of a static problem get the addresses that weir's pool gives them.
-explanation explain(const trace& recorded, history& past);
+explanation explain(const trace& recorded, history& past, const explain_options& options = {});
 
 // Its parts.
 
-/// Fills in the states, the curves and the failures.
+/// The allocations of one backward pass or optimizer step.
+struct training_pass {
+  moment first = 0;
+  moment last = 0;
+  moment next = never;  ///< The first allocation for other work.
+};
+
+struct training_passes {
+  std::vector<training_pass> backward;
+  std::vector<training_pass> optimizer;
+};
+
+training_passes find_passes(const history& past);
+std::vector<category> categorise(const history& past, const training_passes& passes);
+/// Fills in the states, the curves and the failures. Needs the categories.
 void follow_memory(const trace& recorded, const history& past, const block_order& order,
                    explanation& found);
-growth_by_site find_growth(const history& past, const block_order& order);
-/// Where weir's pool puts each block when it has no budget, as in a `history`.
-struct placed_blocks {
-  std::vector<std::uint64_t> addresses;
-  decltype(history::pieces) pieces;
-};
-/// Nothing if `sim` is too small. It fills in `places`, if that is given.
-std::optional<found_budget> find_smallest_budget(const history& past, const block_order& order,
-                                                 placed_blocks* places);
+growth_by_site find_growth(const history& past, const block_order& order,
+                           const training_passes& passes);
+/// Fills in the what-if, and replaces the advice of PyTorch's failures with what it shows.
+void try_other_allocators(const history& past, const block_order& order, explanation& found,
+                          placed_blocks* places, const std::function<void(double)>& progress);
 
 const char* name_of(oom_cause cause);
 

@@ -13,26 +13,20 @@ class follower {
   follower(const history& past, explanation& found)
       : past_(past), found_(found), place_(past.blocks.size()) {}
 
-  void follow(const block_order& order, std::uint64_t peak_bytes, bool infers_holdings) {
+  void follow(const block_order& order, moment peak, bool infers_holdings) {
     infers_holdings_ = infers_holdings;
     auto failure = past_.failures.begin();
-    bool peak_seen = false;
     for (now_.when = 0; now_.when <= past_.events; ++now_.when) {
       update_holdings(now_.when);
       order.visit(
           now_.when, [&](std::uint32_t i) { enter(i); }, [&](std::uint32_t i) { leave(i); });
-      found_.live.push_back(now_.traced_bytes + now_.older_bytes);
       if (now_.held_bytes) found_.held.push_back(*now_.held_bytes);
-      if (!peak_seen && now_.traced_bytes == peak_bytes && peak_bytes != 0) {
-        peak_seen = true;
-        found_.peak = surveyed();
-      }
+      if (now_.when == peak) found_.peak = surveyed();
       if (failure != past_.failures.end() && failure->when == now_.when) explain(*failure++);
     }
     now_.when = past_.events;
     update_holdings(never);
     found_.end = surveyed();
-    if (!peak_seen) found_.peak = found_.end;
   }
 
  private:
@@ -41,7 +35,7 @@ class follower {
          ++holding_) {
       const holding_change& each = past_.holdings[holding_];
       const std::uint64_t end = each.address + each.bytes;
-      each.taken ? held_.add(each.address, end, each.stream, each.in_pages)
+      each.taken ? held_.add(each.address, end, {each.stream, each.pool}, each.in_pages)
                  : held_.remove(each.address, end);
       if (past_.knows_holdings) note_held(held_.bytes());
     }
@@ -60,18 +54,20 @@ class follower {
   void enter(std::uint32_t index) {
     const block_life& block = past_.blocks[index];
     (block.born == 0 ? now_.older_bytes : now_.traced_bytes) += block.bytes;
+    now_.categories.at(static_cast<std::size_t>(found_.categories[index])) += block.bytes;
     place_[index] = static_cast<std::uint32_t>(live_.size());
     live_.push_back(&block);
-    stream_ = block.stream;
+    if (block.born != 0 || block.pool == 0) asker_ = {block.stream, block.pool};
     if (infers_holdings_ && now_.when <= past_.failures.back().when) {
       // RMM's pools round to this.
-      held_.add(block.address, block.address + round_up(block.bytes, 256), 0, true);
+      held_.add(block.address, block.address + round_up(block.bytes, 256), {}, true);
     }
   }
 
   void leave(std::uint32_t index) {
     const block_life& block = past_.blocks[index];
     (block.born == 0 ? now_.older_bytes : now_.traced_bytes) -= block.bytes;
+    now_.categories.at(static_cast<std::size_t>(found_.categories[index])) -= block.bytes;
     place_[static_cast<std::size_t>(live_.back() - past_.blocks.data())] = place_[index];
     live_[place_[index]] = live_.back();
     live_.pop_back();
@@ -80,7 +76,7 @@ class follower {
   [[nodiscard]] memory_state surveyed() const {
     memory_state state = now_;
     if (past_.knows_holdings)
-      state.unused = survey_gaps(past_, held_, live_, now_.when, stream_).unused;
+      state.unused = survey_gaps(past_, held_, live_, now_.when, asker_).unused;
     return state;
   }
 
@@ -94,7 +90,8 @@ class follower {
       return judge_failure(past_, nullptr, made);
     }
     work_left_ = excess(work_left_, work);
-    const gap_survey gaps = survey_gaps(past_, held_, live_, now_.when, request.stream);
+    const gap_survey gaps =
+        survey_gaps(past_, held_, live_, now_.when, {request.stream, request.pool});
     if (past_.knows_holdings) made.state.unused = gaps.unused;
     judge_failure(past_, &gaps, made);
   }
@@ -107,7 +104,7 @@ class follower {
   held_ranges held_;
   std::size_t holding_ = 0;
   std::size_t total_ = 0;
-  std::uint16_t stream_ = 0;  // of the last allocation
+  segment_owner asker_;  // of the last allocation
   bool infers_holdings_ = false;
   std::size_t work_left_ = 2'000'000 + std::size_t{2} * past_.events;
 };
@@ -117,11 +114,20 @@ class follower {
 void follow_memory(const trace& recorded, const history& past, const block_order& order,
                    explanation& found) {
   found.live.reserve(past.events + std::size_t{1});
+  std::uint64_t live = 0;
+  moment peak = 0;
+  for (moment when = 0; when <= past.events; ++when) {
+    order.visit(
+        when, [&](std::uint32_t i) { live += past.blocks[i].bytes; },
+        [&](std::uint32_t i) { live -= past.blocks[i].bytes; });
+    found.live.push_back(live);
+    // A later moment that equals the start has more to tell.
+    if (live > found.live[peak] || (peak == 0 && live == found.live[0])) peak = when;
+  }
   follower(past, found)
-      .follow(order, recorded.peak_live_bytes,
+      .follow(order, peak,
               recorded.format == trace_format::rmm_csv && !past.by_weir && !past.failures.empty());
   found.older_bytes_at_start = found.live.front();
-  found.peak_with_older_bytes = *std::max_element(found.live.begin(), found.live.end());
 }
 
 }  // namespace weir::detail

@@ -23,11 +23,11 @@ using block_iterator = std::vector<const block_life*>::const_iterator;
 
 class segment_walk {
  public:
-  segment_walk(const history& past, moment when, gap_survey& found)
-      : past_(past), when_(when), found_(found) {}
+  segment_walk(const history& past, moment when, segment_owner asker, gap_survey& found)
+      : past_(past), when_(when), asker_(asker), found_(found) {}
 
-  void add(extent segment, bool own, block_iterator first, block_iterator last) {
-    own_ = own;
+  void add(extent segment, segment_owner owner, block_iterator first, block_iterator last) {
+    owner_ = owner;
     empty_ = first == last;
     std::uint64_t at = segment.begin;
     std::uint64_t after_last_in_use = at;
@@ -67,19 +67,22 @@ class segment_walk {
   void add_gap(std::uint64_t bytes) {
     unused_memory& unused = found_.unused;
     std::uint64_t& of_own = empty_ ? unused.cached_bytes : unused.split_bytes;
-    (own_ ? of_own : unused.other_stream_bytes) += bytes;
-    std::uint64_t& largest = own_ ? found_.largest_own : found_.largest_of_others;
-    largest = std::max(largest, bytes);
+    (owner_ == asker_ ? of_own : unused.other_stream_bytes) += bytes;
+    if (owner_ == asker_) found_.largest_own = std::max(found_.largest_own, bytes);
+    if (owner_.pool != 0) found_.free_in_private_pools += bytes;
+    if (owner_.pool != 0 && owner_ != asker_) unused.private_pool_bytes += bytes;
   }
 
   void add_future_gap(std::uint64_t bytes) {
+    if (owner_.pool != asker_.pool) return;
     found_.largest_once_frees_complete = std::max(found_.largest_once_frees_complete, bytes);
   }
 
   const history& past_;
   moment when_;
+  segment_owner asker_;
   gap_survey& found_;
-  bool own_ = true;
+  segment_owner owner_;
   bool empty_ = true;
 };
 
@@ -107,7 +110,9 @@ oom_cause cause_in_a_snapshot(const failed_request& request, const gap_survey& g
   if (reusable < wanted && available >= torch_segment_for(wanted)) return oom_cause::unknown;
   // What the driver has left is of use only if it falls short for want of the cached bytes.
   const bool enough = reusable >= wanted || (available < wanted && reusable + available >= wanted);
-  return enough ? oom_cause::fragmentation : oom_cause::capacity;
+  if (!enough) return oom_cause::capacity;
+  return 2 * gaps.free_in_private_pools > reusable ? oom_cause::private_pool
+                                                   : oom_cause::fragmentation;
 }
 
 oom_cause cause_in_a_recording(const failed_request& request) {
@@ -142,9 +147,12 @@ std::string advice_for(const history& past, oom_cause cause) {
     return past.knows_holdings ? "the driver reported enough; look for a limit on the process"
                                : "the trace does not tell how much memory there was";
   }
-  if (past.could_use_pages && !past.in_pages) {
-    return past.by_weir ? "turn off driver_allocated, so that the pool can give back single pages"
-                        : "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
+  if (cause == oom_cause::private_pool) {
+    return "a graph's private pool keeps the free memory; capture the largest graph first, share "
+           "one pool, or delete graphs";
+  }
+  if (past.by_weir && past.could_use_pages && !past.in_pages) {
+    return "turn off driver_allocated, so that the pool can give back single pages";
   }
   return "allocate the large and long-lived blocks first, or leave more room";
 }
@@ -152,7 +160,7 @@ std::string advice_for(const history& past, oom_cause cause) {
 }  // namespace
 
 gap_survey survey_gaps(const history& past, const held_ranges& held,
-                       std::vector<const block_life*> live, moment when, std::uint16_t stream) {
+                       std::vector<const block_life*> live, moment when, segment_owner asker) {
   std::deque<block_life> pieces;
   unstitch(past, live, pieces);
   std::sort(live.begin(), live.end(), [](auto* a, auto* b) { return a->address < b->address; });
@@ -163,10 +171,9 @@ gap_survey survey_gaps(const history& past, const held_ranges& held,
   // Only PyTorch's segments belong to streams.
   const bool owned = past.knows_holdings && !past.by_weir;
   gap_survey found;
-  segment_walk walk(past, when, found);
+  segment_walk walk(past, when, asker, found);
   for (const auto& [start, each] : held.by_start()) {
-    walk.add({start, each.end}, !owned || each.tag == stream, first_from(start),
-             first_from(each.end));
+    walk.add({start, each.end}, owned ? each.tag : asker, first_from(start), first_from(each.end));
   }
   return found;
 }
@@ -180,14 +187,14 @@ void judge_failure(const history& past, const gap_survey* gaps, explained_failur
     if (!request.pending_bytes && past.knows_holdings)
       request.pending_bytes = gaps->unused.pending_bytes;
   } else if (!request.free_bytes && state.held_bytes) {
-    request.free_bytes = excess(*state.held_bytes, state.traced_bytes + state.older_bytes);
+    request.free_bytes = excess(*state.held_bytes, state.live_bytes());
   }
   failure.cause = cause_of(past, request, gaps);
   failure.advice = advice_for(past, failure.cause);
 }
 
 const char* name_of(oom_cause cause) {
-  constexpr std::array names{"capacity", "fragmentation", "streams", "unknown"};
+  constexpr std::array names{"capacity", "fragmentation", "streams", "private_pool", "unknown"};
   return names.at(static_cast<std::size_t>(cause));
 }
 

@@ -9,6 +9,8 @@
 namespace weir::detail {
 namespace {
 
+constexpr std::size_t least_iterations = 3;
+
 /// The allocations of one stack, or of one stack and size.
 struct recurrence {
   std::uint32_t count = 0;
@@ -29,7 +31,7 @@ struct recurrence {
 
   /// It comes at even steps, through most of the trace.
   [[nodiscard]] bool marks_iterations(moment events) const {
-    if (count < 3 || longest / 2 > shortest) return false;
+    if (count < least_iterations || longest / 2 > shortest) return false;
     const double span = last - first;
     const double first_gap = span - static_cast<double>(longest) * (count - 2);
     return first_gap <= 4.0 * longest && (count > 3 || longest <= 2 * first_gap) &&
@@ -42,7 +44,7 @@ std::uint64_t sized_key(const block_life& block) {
 }
 
 /// Where each iteration starts: at the rarest allocation that comes evenly.
-std::vector<moment> find_iterations(const history& past) {
+std::vector<moment> find_repetition(const history& past) {
   // What marks iterations shows up early, so later sizes need no entry.
   constexpr std::size_t most_sizes = 50'000;
   std::vector<recurrence> by_stack(past.stacks.stacks().size());
@@ -78,6 +80,42 @@ std::vector<moment> find_iterations(const history& past) {
   return starts;
 }
 
+/// Parameters repeat too, and so do layers, around which the model does other things less often.
+bool lies_inside_a_step(const history& past, const block_order& order,
+                        const std::vector<moment>& starts) {
+  const auto& stacks = past.stacks.stacks();
+  stack_id marker = 0;
+  order.visit(
+      starts.front(), [&](std::uint32_t i) { marker = past.blocks[i].stack; },
+      [](std::uint32_t) {});
+  if (stacks[marker].doing != work::forward) return stacks[marker].doing > work::own_code;
+  // Work that is done once, before the first marker, may be a warm-up. After the last, it is a
+  // head.
+  std::vector<bool> seen(stacks.size());
+  for (const block_life& each : past.blocks) {
+    if (each.born > starts.back() && !seen[each.stack] && stacks[each.stack].doing == work::forward)
+      return true;
+    if (each.born != 0) seen[each.stack] = true;
+  }
+  return false;
+}
+
+std::pair<std::vector<moment>, steps_from> find_steps(const history& past, const block_order& order,
+                                                      const training_passes& passes) {
+  std::vector<std::pair<std::vector<moment>, steps_from>> known;
+  for (const auto& marked : past.step_marks)
+    known.emplace_back(marked.second, steps_from::annotations);
+  for (const auto* each : {&passes.optimizer, &passes.backward}) {
+    auto& starts = known.emplace_back(std::vector<moment>(), steps_from::stacks).first;
+    for (const training_pass& pass : *each) starts.push_back(pass.first);
+  }
+  const auto count = [](const auto& each) { return std::min(each.first.size(), least_iterations); };
+  if (const auto best = std::ranges::max_element(known, {}, count); count(*best) != 0) return *best;
+  std::vector<moment> starts = find_repetition(past);
+  if (!starts.empty() && lies_inside_a_step(past, order, starts)) starts.clear();
+  return {starts, steps_from::repetition};
+}
+
 /// Whether a stack is first seen after then. Without stacks, it may be so.
 bool has_other_work_after(const history& past, moment when) {
   std::vector<bool> seen(past.stacks.stacks().size());
@@ -94,16 +132,20 @@ struct site_course {
   std::uint64_t first = 0;
   std::uint64_t last = 0;  // at the start of the latest iteration
   std::size_t rises = 0;
+  std::int64_t blocks = 0;
+  std::int64_t first_blocks = 0;
+  std::int64_t last_blocks = 0;
   bool fell = false;
   bool touched = false;
 };
 
 }  // namespace
 
-growth_by_site find_growth(const history& past, const block_order& order) {
-  const std::vector<moment> starts = find_iterations(past);
-  growth_by_site found{starts.size(), {}};
-  if (starts.empty()) return found;
+growth_by_site find_growth(const history& past, const block_order& order,
+                           const training_passes& passes) {
+  const auto [starts, source] = find_steps(past, order, passes);
+  growth_by_site found{starts.size(), {}, source};
+  if (starts.size() < least_iterations) return found;
   // The first iteration makes what stays, such as an optimiser's state.
   const std::size_t settled = starts.size() > 3 ? 1 : 0;
 
@@ -113,6 +155,7 @@ growth_by_site find_growth(const history& past, const block_order& order) {
     const block_life& block = past.blocks[index];
     site_course& site = sites[past.stacks.site_of(block.stack)];
     site.live = born ? site.live + block.bytes : site.live - block.bytes;
+    site.blocks += born ? 1 : -1;
     if (!std::exchange(site.touched, true)) touched.push_back(&site);
   };
   moment when = 0;
@@ -127,6 +170,8 @@ growth_by_site find_growth(const history& past, const block_order& order) {
     advance(starts[i]);
     for (site_course* site : std::exchange(touched, {})) {
       if (i == settled) site->first = site->last = site->live;
+      if (i == settled) site->first_blocks = site->blocks;
+      site->last_blocks = site->blocks;
       site->rises += site->live > site->last ? 1 : 0;
       site->fell |= site->live < site->last;
       site->last = site->live;
@@ -134,7 +179,7 @@ growth_by_site find_growth(const history& past, const block_order& order) {
     }
   }
   // The layers of one step repeat too. But other work follows them, and frees what they built up.
-  if (has_other_work_after(past, starts.back())) {
+  if (source == steps_from::repetition && has_other_work_after(past, starts.back())) {
     advance(past.events + 1);
     for (site_course& site : sites) site.fell |= site.live < site.last;
   }
@@ -142,6 +187,8 @@ growth_by_site find_growth(const history& past, const block_order& order) {
   for (site_id id = 0; id < sites.size(); ++id) {
     const site_course& site = sites[id];
     if (site.fell || site.rises < 2 || 2 * site.rises <= steps) continue;
+    // A few batches in a row may be larger by chance.
+    if (site.last_blocks <= site.first_blocks && site.rises < 5) continue;
     found.sites.push_back({id, (site.last - site.first) / steps, site.last});
   }
   std::stable_sort(found.sites.begin(), found.sites.end(), [](const auto& a, const auto& b) {

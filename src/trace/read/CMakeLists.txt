@@ -2,14 +2,18 @@ target_sources(weir_trace PRIVATE
   builder.cpp
   csv.cpp
   file.cpp
+  history.cpp
   kineto.cpp
   kineto_events.cpp
   kineto_parser.cpp
+  kineto_stacks.cpp
   pickle.cpp
+  plain_data.cpp
   recording_notes.cpp
   rmm_csv.cpp
   snapshot.cpp
   stack_table.cpp
   static_csv.cpp
+  torch_settings.cpp
   torch_snapshot.cpp
   trace.cpp)

@@ -105,8 +105,23 @@ trace trace_builder::finish() {
   return std::move(built_);
 }
 
+void trace_builder::add_annotation(std::string_view name, double seconds) {
+  for (const auto& [start, mark] : {std::pair("ProfilerStep#", step_mark::profiler_step),
+                                    {"Optimizer.step#", step_mark::optimizer_step},
+                                    {"Optimizer.zero_grad#", step_mark::zero_grad},
+                                    {"enumerate(DataLoader)#", step_mark::next_batch}}) {
+    if (name.starts_with(start)) coming_marks_.emplace(seconds, mark);
+  }
+}
+
 moment trace_builder::tick() {
   if (now_) {
+    for (auto due = coming_marks_.begin(); due != coming_marks_.end() && due->first <= *now_;
+         due = coming_marks_.erase(due)) {
+      std::vector<moment>& marked = details_->step_marks[due->second];
+      if (marked.empty() || marked.back() <= details_->events)
+        marked.push_back(details_->events + 1);
+    }
     if (!start_) start_ = now_;
     details_->seconds.resize(details_->events + 1, static_cast<float>(*now_ - *start_));
   }

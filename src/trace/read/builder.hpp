@@ -48,6 +48,8 @@ class trace_builder {
 
   /// Of the next events, in seconds.
   void set_time(std::optional<double> now) { now_ = now; }
+  /// An annotation that began at that time. Call it before the events.
+  void add_annotation(std::string_view name, double seconds);
   /// A block that was live before the trace, unless one is known there.
   void add_older(std::uint64_t address, std::int64_t bytes, recorded_stream on, stack_id stack);
   [[nodiscard]] std::int64_t older_bytes() const { return older_bytes_; }
@@ -73,6 +75,7 @@ class trace_builder {
   std::int64_t older_bytes_ = 0;
   std::optional<double> start_;
   std::optional<double> now_;
+  std::multimap<double, step_mark> coming_marks_;
 };
 
 /// `a + b`, or `bad_trace` if that or its negative overflows.

@@ -24,12 +24,13 @@ bool is_blank(const std::string& field) {
 
 }  // namespace
 
-csv_table::csv_table(std::string_view text, char separator)
+csv_table::csv_table(std::string_view text, char separator, std::size_t rows_above)
     : rest_(text), ends_with_a_line_(text.ends_with('\n') || text.ends_with('\r')) {
   csv_init(&parser_, CSV_REPALL_NL);
   csv_set_delim(&parser_, static_cast<unsigned char>(separator));
   csv_set_space_func(&parser_, [](unsigned char c) { return c == ' ' ? 1 : 0; });
   csv_set_blk_size(&parser_, 64 * kib);
+  for (std::size_t i = 0; i < rows_above; ++i) next_row();
   if (next_row()) header_ = fields_;
   while (!header_.empty() && header_.back().empty()) header_.pop_back();
 }

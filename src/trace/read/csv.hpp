@@ -21,8 +21,8 @@ class csv_table {
  public:
   using names = std::initializer_list<std::string_view>;
 
-  /// Reads the header.
-  csv_table(std::string_view text, char separator);
+  /// Reads the header, which has so many rows above it.
+  csv_table(std::string_view text, char separator, std::size_t rows_above);
 
   [[nodiscard]] bool has_column(std::string_view name) const;
   /// The column that has one of these names. Throws if several do.

@@ -1,12 +1,17 @@
 #include "trace/read/file.hpp"
 
+#include <archive.h>
+#include <archive_entry.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <exception>
 #include <new>
 #include <system_error>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -15,6 +20,8 @@
 
 namespace weir::detail {
 namespace {
+
+constexpr std::size_t piece_bytes = 256 * kib;
 
 [[noreturn]] void refuse_size() {
   throw bad_trace(fmt::format("larger, unpacked, than the limit of {}; record fewer steps",
@@ -25,23 +32,196 @@ namespace {
   throw bad_trace("cannot be read: " + std::generic_category().message(errno));
 }
 
+/// One reader of libarchive's, over the bytes that `read` gives.
+class archive_layer {
+ public:
+  std::function<std::size_t(char*, std::size_t)> read;
+  std::function<std::int64_t(std::int64_t, int)> seek;
+
+  void open(bool takes_archives) {
+    for (const auto support : {archive_read_support_filter_bzip2, archive_read_support_filter_gzip,
+                               archive_read_support_filter_lz4, archive_read_support_filter_xz,
+                               archive_read_support_filter_zstd, archive_read_support_format_raw,
+                               archive_read_support_format_empty}) {
+      support(reader_.get());
+    }
+    for (const auto support : {archive_read_support_format_7zip, archive_read_support_format_tar,
+                               archive_read_support_format_zip}) {
+      if (takes_archives) support(reader_.get());
+    }
+    if (seek) {
+      archive_read_set_seek_callback(
+          reader_.get(), [](archive*, void* self, la_int64_t to, int from) {
+            return la_int64_t{static_cast<archive_layer*>(self)->seek(to, from)};
+          });
+    }
+    checked(archive_read_open(reader_.get(), this, nullptr, &give_piece, nullptr));
+  }
+
+  /// Passes over folders, and the hidden files that a Mac adds.
+  std::optional<std::string> next_file() {
+    for (archive_entry* entry = nullptr;;) {
+      if (checked(archive_read_next_header(reader_.get(), &entry)) == ARCHIVE_EOF) return {};
+      const char* const path = archive_entry_pathname(entry);
+      std::string name = path != nullptr ? path : "?";
+      if (archive_entry_filetype(entry) == AE_IFREG && name[name.rfind('/') + 1] != '.')
+        return name;
+      while (skip_piece()) {
+      }
+    }
+  }
+
+  std::size_t take(char* into, std::size_t bytes) {
+    const la_ssize_t got = archive_read_data(reader_.get(), into, bytes);
+    if (got < 0) refuse();
+    return static_cast<std::size_t>(got);
+  }
+
+  [[nodiscard]] bool is_archive() const {
+    const int format = archive_format(reader_.get());
+    return format != ARCHIVE_FORMAT_RAW && format != ARCHIVE_FORMAT_EMPTY;
+  }
+
+ private:
+  bool skip_piece() {
+    std::vector<char> unwanted(16 * kib);
+    skipped_ += unwanted.size();
+    if (skipped_ > trace_limits::unpacked_freely) {
+      throw bad_trace("the archive holds much else; unpack it, and name the trace");
+    }
+    return take(unwanted.data(), unwanted.size()) != 0;
+  }
+
+  static la_ssize_t give_piece(archive* /*reader*/, void* layer, const void** piece) {
+    archive_layer& self = *static_cast<archive_layer*>(layer);
+    try {
+      *piece = self.piece_.data();
+      return static_cast<la_ssize_t>(self.read(self.piece_.data(), self.piece_.size()));
+    } catch (...) {
+      self.failure_ = std::current_exception();
+      return ARCHIVE_FATAL;
+    }
+  }
+
+  /// A warning here is about a name's encoding.
+  int checked(int status) const {
+    if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY || failure_) refuse();
+    return status;
+  }
+
+  [[noreturn]] void refuse() const {
+    if (failure_) std::rethrow_exception(failure_);
+    const char* const reason = archive_error_string(reader_.get());
+    throw bad_trace(fmt::format("cannot be unpacked: {}",
+                                reason != nullptr ? reason : "it is damaged or cut short"));
+  }
+
+  std::vector<char> piece_ = std::vector<char>(piece_bytes);
+  std::exception_ptr failure_;
+  std::size_t skipped_ = 0;
+  std::unique_ptr<archive, int (*)(archive*)> reader_{archive_read_new(), archive_read_free};
+};
+
 }  // namespace
 
-unpacked_file::unpacked_file(const std::filesystem::path& file)
-    : source_(gzopen(file.c_str(), "rb"), gzclose) {
-  if (!source_) refuse_system_error();
-  std::error_code not_regular;
-  const std::uintmax_t stored = std::filesystem::file_size(file, not_regular);
-  if (!not_regular && stored > trace_limits::unpacked_bytes) refuse_size();
-  gzbuffer(source_.get(), 64 * kib);
+/// zlib reads the file, since libarchive does not check gzip's checksum. libarchive does the rest.
+class unpacker {
+ public:
+  explicit unpacker(const std::filesystem::path& file)
+      : file_(file == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(file.c_str(), "rb"),
+              gzclose) {
+    if (!file_) refuse_system_error();
+    std::error_code not_regular;
+    if (file != "-") stored_ = std::filesystem::file_size(file, not_regular);
+    if (not_regular) stored_ = 0;
+    if (stored_ > trace_limits::unpacked_bytes) refuse_size();
+    gzbuffer(file_.get(), 64 * kib);
+    outer_.read = [this](char* into, std::size_t bytes) { return read_file(into, bytes); };
+    if (stored_ != 0 && gzdirect(file_.get()) != 0) {
+      outer_.seek = [this](std::int64_t to, int from) {
+        gzclearerr(file_.get());
+        return from == SEEK_END ? gzseek(file_.get(), as_signed(stored_) + to, SEEK_SET)
+                                : gzseek(file_.get(), to, from);
+      };
+    }
+    outer_.open(true);
+    const auto name = outer_.next_file();
+    if (!name || !outer_.is_archive()) {
+      current_ = name ? &outer_ : nullptr;
+      return;
+    }
+    member = *name;
+    inner_.read = [this](char* into, std::size_t bytes) { return outer_.take(into, bytes); };
+    inner_.open(false);
+    current_ = inner_.next_file() ? &inner_ : nullptr;
+  }
+
+  /// Gives 0 at the end.
+  std::size_t read(char* into, std::size_t bytes) {
+    const std::size_t got = current_ != nullptr ? current_->take(into, bytes) : 0;
+    check_limits(unpacked_ += got);
+    if (got != 0 || member.empty()) return got;
+    if (const auto other = outer_.next_file()) {
+      throw bad_trace(fmt::format(
+          R"(the archive also holds "{}"; unpack it, and name a file or the folder)", *other));
+    }
+    while (!outer_.seek && read_file(into, bytes) != 0) {
+    }  // up to the checksum
+    return 0;
+  }
+
+  [[nodiscard]] double share_read() const {
+    return stored_ == 0 ? 0
+                        : static_cast<double>(gzoffset(file_.get())) / static_cast<double>(stored_);
+  }
+
+  std::string member;
+
+ private:
+  std::size_t read_file(char* into, std::size_t bytes) {
+    const int got = gzread(file_.get(), into, static_cast<unsigned>(bytes));
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    if (status == Z_ERRNO) refuse_system_error();
+    if (status == Z_BUF_ERROR) throw bad_trace("the gzip data is cut short");
+    if (got < 0) throw bad_trace("the gzip data is corrupt");
+    check_limits(at_least_zero(gztell(file_.get())));
+    return static_cast<std::size_t>(got);
+  }
+
+  void check_limits(std::size_t unpacked) const {
+    if (unpacked > trace_limits::unpacked_bytes) refuse_size();
+    if (unpacked <= trace_limits::unpacked_freely) return;
+    const z_off_t packed = gzoffset(file_.get());  // negative for a pipe
+    if (packed > 0 && unpacked / trace_limits::expansion > static_cast<std::size_t>(packed)) {
+      throw bad_trace(fmt::format(
+          "unpacks to more than the limit of {} times its size; if it is a real trace, unpack it",
+          trace_limits::expansion));
+    }
+  }
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::size_t stored_ = 0;
+  std::size_t unpacked_ = 0;
+  archive_layer outer_;
+  archive_layer inner_;  // for a compressed file inside an archive
+  archive_layer* current_ = nullptr;
+};
+
+unpacked_file::unpacked_file(const std::filesystem::path& file,
+                             std::function<void(double)> progress)
+    : source_(std::make_unique<unpacker>(file)), progress_(std::move(progress)) {
   read_up_to(trace_limits::csv_row_bytes);
 }
 
+unpacked_file::~unpacked_file() = default;
+
+const std::string& unpacked_file::member() const {
+  return source_->member;
+}
+
 void unpacked_file::read_up_to(std::size_t bytes) {
-  while (size_ < bytes && !at_end_) {
-    read_piece();
-    check_limits();
-  }
+  while (size_ < bytes && !at_end_) read_piece();
 }
 
 void unpacked_file::drop_front(std::size_t bytes) {
@@ -49,36 +229,19 @@ void unpacked_file::drop_front(std::size_t bytes) {
   std::memmove(bytes_.get(), bytes_.get() + bytes, size_);
 }
 
-void unpacked_file::check_limits() const {
-  if (unpacked_ > trace_limits::unpacked_bytes) refuse_size();
-  if (unpacked_ <= trace_limits::unpacked_freely) return;
-  const z_off_t packed = gzoffset(source_.get());  // negative for a pipe
-  if (packed > 0 && unpacked_ / trace_limits::expansion > static_cast<std::size_t>(packed)) {
-    throw bad_trace(fmt::format(
-        "unpacks to more than the limit of {} times its size; if it is a real trace, gunzip it",
-        trace_limits::expansion));
-  }
-}
-
 void unpacked_file::read_piece() {
-  constexpr std::size_t bytes = 256 * kib;
-  if (size_ + bytes > capacity_) {
+  if (size_ + piece_bytes > capacity_) {
     // `realloc` moves the pages of a large block and does not copy them.
-    capacity_ = size_ + std::max(bytes, size_ / 8);
+    capacity_ = size_ + std::max(piece_bytes, size_ / 8);
     char* const old = bytes_.release();
     char* const grown = static_cast<char*>(std::realloc(old, capacity_));
     bytes_.reset(grown != nullptr ? grown : old);
     if (grown == nullptr) throw std::bad_alloc();
   }
-  const int got = gzread(source_.get(), bytes_.get() + size_, static_cast<unsigned>(bytes));
-  int status = Z_OK;
-  gzerror(source_.get(), &status);
-  if (status == Z_ERRNO) refuse_system_error();
-  if (status == Z_BUF_ERROR) throw bad_trace("the gzip data is cut short");
-  if (got < 0) throw bad_trace("the gzip data is corrupt");
-  size_ += static_cast<std::size_t>(got);
-  at_end_ = static_cast<std::size_t>(got) < bytes;
-  unpacked_ += static_cast<std::size_t>(got);
+  const std::size_t got = source_->read(bytes_.get() + size_, piece_bytes);
+  size_ += got;
+  at_end_ = got == 0;
+  if (progress_) progress_(source_->share_read());
 }
 
 }  // namespace weir::detail

@@ -3,22 +3,32 @@
 #include <cstddef>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
-
-struct gzFile_s;
 
 namespace weir::detail {
 
-/// The contents of a file or a pipe, unpacked if it is gzipped. Throws `bad_trace`.
+class unpacker;
+
+/// The contents of a file, a pipe or (for `-`) standard input, unpacked if it is compressed or an
+/// archive. Throws `bad_trace`.
 class unpacked_file {
  public:
-  /// Reads only the start, so that a foreign file can be refused at once.
-  explicit unpacked_file(const std::filesystem::path& file);
+  /// Reads only the start, so that a foreign file can be refused at once. `progress` gets the share
+  /// of the file that has been read.
+  explicit unpacked_file(const std::filesystem::path& file,
+                         std::function<void(double)> progress = nullptr);
+  unpacked_file(const unpacked_file&) = delete;
+  unpacked_file& operator=(const unpacked_file&) = delete;
+  ~unpacked_file();
 
   /// What has been read and not dropped. Reading and dropping move it.
   [[nodiscard]] std::string_view contents() const { return {bytes_.get(), size_}; }
   [[nodiscard]] bool at_end() const { return at_end_; }
+  /// The name inside an archive. Empty for any other file.
+  [[nodiscard]] const std::string& member() const;
 
   /// Reads until `contents` has this many bytes, or the file ends.
   void read_up_to(std::size_t bytes);
@@ -27,13 +37,12 @@ class unpacked_file {
 
  private:
   void read_piece();
-  void check_limits() const;
 
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> source_;
+  std::unique_ptr<unpacker> source_;
+  std::function<void(double)> progress_;
   std::unique_ptr<char, decltype(&std::free)> bytes_{nullptr, &std::free};
   std::size_t size_ = 0;
   std::size_t capacity_ = 0;
-  std::size_t unpacked_ = 0;
   bool at_end_ = false;
 };
 

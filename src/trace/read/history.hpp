@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "core/sizes.hpp"
+#include "trace/read/stack_table.hpp"
+#include "trace/read/torch_settings.hpp"
 
 namespace weir::detail {
 
@@ -20,9 +22,8 @@ namespace weir::detail {
 using moment = std::uint32_t;
 inline constexpr moment never = std::numeric_limits<moment>::max();
 
-/// Both are 0 where there is none.
-using stack_id = std::uint32_t;
-using site_id = std::uint32_t;
+/// Numbers the pools of graphs and `MemPool`s from 1.
+using private_pool_id = std::uint16_t;
 
 struct block_life {
   std::uint64_t address = 0;  ///< 0 if it is not known.
@@ -33,6 +34,7 @@ struct block_life {
   stack_id stack = 0;
   std::uint16_t stream = 0;
   std::uint16_t freed_on = 0;
+  private_pool_id pool = 0;
 
   [[nodiscard]] bool is_live_at(moment now) const { return born <= now && now < died; }
 };
@@ -45,6 +47,9 @@ struct holding_change {
   std::uint16_t stream = 0;
   bool taken = true;
   bool in_pages = false;  ///< It joins its neighbours.
+  private_pool_id pool = 0;
+  stack_id stack = 0;
+  std::optional<bool> for_small_blocks{};
 };
 
 struct failed_request {
@@ -52,6 +57,7 @@ struct failed_request {
   std::uint64_t bytes = 0;
   std::uint16_t stream = 0;
   stack_id stack = 0;
+  private_pool_id pool = 0;
   // What the allocator itself said.
   std::optional<std::uint64_t> available_bytes{};  ///< That it could still have taken.
   std::optional<std::uint64_t> largest_free_bytes{};
@@ -64,45 +70,11 @@ struct device_summary {
   std::size_t allocations = 0;
   std::size_t peak_live_bytes = 0;
   std::optional<std::size_t> peak_held_bytes;
+  std::size_t failures = 0;
 };
 
-struct call_stack {
-  site_id site = 0;
-  std::vector<std::uint32_t> frames;  ///< From the innermost.
-};
-
-/// Call stacks and labels, each kept once.
-class stack_table {
- public:
-  /// A frame of Python or C++. A label is a frame with only a name.
-  std::uint32_t add_frame(std::string_view file, std::int64_t line, std::string_view name);
-  stack_id add_stack(const std::vector<std::uint32_t>& frames);
-  stack_id add_label(std::string_view label);
-
-  [[nodiscard]] const std::vector<call_stack>& stacks() const { return stacks_; }
-  [[nodiscard]] const std::vector<std::string>& frames() const { return frames_; }
-  [[nodiscard]] const std::vector<std::string>& sites() const { return sites_; }
-  [[nodiscard]] bool is_native(std::uint32_t frame) const {
-    return owners_[frame] == owner::native;
-  }
-  [[nodiscard]] site_id site_of(stack_id stack) const { return stacks_[stack].site; }
-
- private:
-  /// From the best name for a site to the worst.
-  enum class owner : std::uint8_t { user, backward_pass, library, framework, native };
-
-  static owner owner_of(std::string_view file, std::string_view name);
-  site_id choose_site(const std::vector<std::uint32_t>& frames);
-
-  std::vector<call_stack> stacks_{1};
-  std::vector<std::string> frames_;
-  std::vector<owner> owners_;
-  std::vector<std::string> sites_{"(no stack or label)"};
-  std::unordered_map<std::string, std::uint32_t> frame_ids_;
-  std::unordered_map<std::string, site_id> site_ids_;
-  std::map<std::vector<std::uint32_t>, stack_id> stack_ids_;
-  std::unordered_map<std::string, stack_id> label_ids_;
-};
+/// What a program's annotations mark once in each step, from the surest.
+enum class step_mark : std::uint8_t { profiler_step, optimizer_step, zero_grad, next_batch };
 
 struct history {
   moment events = 0;
@@ -111,6 +83,8 @@ struct history {
   stack_table stacks;
   /// For each event, since the first. Empty if the trace has no times.
   std::vector<float> seconds;
+
+  std::map<step_mark, std::vector<moment>> step_marks;
 
   /// Snapshots and weir's recordings tell where the allocator's memory lies.
   bool knows_holdings = false;
@@ -123,6 +97,8 @@ struct history {
   std::unordered_map<std::size_t, std::vector<extent>> pieces;
   std::uint64_t granule = 1;  ///< Requests are rounded up to this.
 
+  /// Of the allocator, if that was PyTorch's. A profile does not tell them, and gets the defaults.
+  std::optional<torch_settings> settings;
   bool by_weir = false;
   /// Expandable segments, or a pool with pages.
   bool in_pages = false;
@@ -145,5 +121,31 @@ struct history {
     }
   }
 };
+
+/// The allocations and frees of a history, in order.
+class block_order {
+ public:
+  explicit block_order(const history& past);
+
+  /// Calls `born(index)` or `died(index)` for the event's block, or for each older one at 0.
+  template <class Born, class Died>
+  void visit(moment when, Born born, Died died) const {
+    if (when == 0) {
+      for (const std::uint32_t each : older_) born(each);
+    } else if (const std::uint32_t coded = events_[when]; coded != no_change) {
+      coded % 2 == 0 ? born(coded / 2) : died(coded / 2);
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t no_change = UINT32_MAX;
+
+  std::vector<std::uint32_t> older_;
+  std::vector<std::uint32_t> events_;
+};
+
+/// Forgets what the allocator held if that was ever less than what was live, as in a history that
+/// was told to leave out segments.
+void forget_incomplete_holdings(history& past);
 
 }  // namespace weir::detail

@@ -17,7 +17,7 @@ constexpr std::int64_t host_type = 0;
 std::int64_t busiest_type(const std::deque<kineto_event>& events) {
   std::map<std::pair<std::int64_t, std::int64_t>, std::size_t> counts;  // by type and id
   for (const kineto_event& event : events) {
-    if (event.failed || event.bytes == 0 || event.device_type == host_type) continue;
+    if (event.bytes == 0 || event.device_type == host_type) continue;
     counts[{event.device_type, event.device_id}] += event.bytes > 0 ? 1 : 0;
   }
   const auto fewer = [](const auto& a, const auto& b) { return a.second < b.second; };
@@ -25,23 +25,37 @@ std::int64_t busiest_type(const std::deque<kineto_event>& events) {
                         : std::max_element(counts.begin(), counts.end(), fewer)->first.first;
 }
 
+double seconds_of(kineto_time time) {
+  return static_cast<double>(time.first) * 1e-6 + time.second * 1e-6;
+}
+
 void note_totals(const kineto_event& event, trace_builder& builder, history& details) {
-  builder.set_time(static_cast<double>(event.time.first) * 1e-6 + event.time.second * 1e-6);
+  builder.set_time(seconds_of(event.time));
   auto& totals = details.held_totals;
   const std::uint64_t held = at_least_zero(event.total_reserved);
   if (held == 0 || (!totals.empty() && totals.back().second == held)) return;
   totals.emplace_back(totals.empty() ? 0 : details.events + 1, held);
 }
 
-trace read_kineto_device(const std::vector<const kineto_event*>& events, history* details) {
+trace read_kineto_device(const std::vector<const kineto_event*>& events,
+                         std::deque<kineto_span>& spans, history* details) {
   trace_builder builder(trace_format::kineto, details);
+  std::vector<stack_id> stacks(events.size());
+  if (details != nullptr) {
+    stacks = stacks_around(events, spans, details->stacks);
+    for (const kineto_span& each : spans)
+      builder.add_annotation(details->stacks.frames()[each.frame], seconds_of(each.start));
+    if (events.front()->device_type != host_type) details->settings.emplace();
+  }
+  auto next_stack = stacks.begin();
   std::int64_t peak_reserved = 0;
   std::optional<std::int64_t> at_start;
   for (const kineto_event* each : events) {
     const kineto_event& event = *each;
+    const stack_id stack = *next_stack++;
     if (details != nullptr) note_totals(event, builder, *details);
     if (event.failed) {
-      failed_request failed{.bytes = at_least_zero(event.bytes)};
+      failed_request failed{.bytes = at_least_zero(event.bytes), .stack = stack};
       if (event.total_reserved > 0) {
         failed.free_bytes =
             excess(at_least_zero(event.total_reserved), at_least_zero(event.total_allocated));
@@ -59,7 +73,7 @@ trace read_kineto_device(const std::vector<const kineto_event*>& events, history
     peak_reserved = std::max(peak_reserved, event.total_reserved);
     const auto address = static_cast<std::uint64_t>(event.address);
     if (event.bytes > 0) {
-      builder.allocate(address, event.bytes);
+      builder.allocate(address, event.bytes, {}, stack);
     } else {
       builder.free(address, std::nullopt, negated);
     }
@@ -78,14 +92,16 @@ trace read_kineto_device(const std::vector<const kineto_event*>& events, history
 }  // namespace
 
 trace read_kineto(unpacked_file& json, const read_options& options) {
-  const std::deque<kineto_event> events = find_kineto_events(json);
+  kineto_profile found =
+      read_kineto_profile(json, options.details != nullptr ? &options.details->stacks : nullptr);
+  const std::deque<kineto_event>& events = found.events;
   const std::int64_t type = busiest_type(events);
   device_counts allocations;
   std::map<std::int64_t, std::vector<const kineto_event*>> by_device;
   for (const kineto_event& event : events) {
     if (event.bytes == 0 || event.device_type != type) continue;
     by_device[event.device_id].push_back(&event);
-    if (!event.failed) allocations[event.device_id] += event.bytes > 0 ? 1 : 0;
+    allocations[event.device_id] += event.bytes > 0 && !event.failed ? 1 : 0;
   }
   if (allocations.empty()) {
     throw bad_trace(
@@ -100,7 +116,7 @@ trace read_kineto(unpacked_file& json, const read_options& options) {
     auto& own = by_device[device];
     if (!std::is_sorted(own.begin(), own.end(), earlier))
       std::stable_sort(own.begin(), own.end(), earlier);
-    return read_kineto_device(own, details);
+    return read_kineto_device(own, found.spans, details);
   });
 }
 

@@ -32,11 +32,68 @@ std::size_t last_cut(std::string_view text) {
   return nowhere;
 }
 
+/// Whether a quote with this after it is the end of a name, and not a part of it.
+bool ends_a_name(std::string_view after, bool before_any_key) {
+  const auto take = [&](std::string_view word) {
+    after.remove_prefix(std::min(after.find_first_not_of(spaces), after.size()));
+    if (!after.starts_with(word)) return false;
+    after.remove_prefix(word.size());
+    return true;
+  };
+  if (take("}")) return take(",") || take("]") || take("}");
+  const std::initializer_list<std::string_view> keys{
+      R"("pid":)", R"("tid":)", R"("ph":)",   R"("cat":)",
+      R"("ts":)",  R"("dur":)", R"("args":)", R"("totalGlobalMem":)"};
+  return take(",") && (before_any_key ? take("\"") : std::ranges::any_of(keys, take));
+}
+
+/// `text` starts with the name.
+std::size_t end_of_name(std::string_view text) {
+  std::size_t end = 0;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2U : 1U;
+  if (end < text.size() && ends_a_name(text.substr(end + 1, 80), true)) return end;
+  end = text.find('"');
+  while (end != nowhere && !ends_a_name(text.substr(end + 1, 80), false))
+    end = text.find('"', end + 1);
+  // A name that runs into the next event was not one of the profiler's.
+  return text.substr(0, end).find(R"("ph":)") == nowhere ? end : nowhere;
+}
+
+/// The profiler writes names as they come, with quotes, backslashes, control characters and bytes
+/// that are not UTF-8. Replaces those, and says whether it found any.
+bool mend_names(std::string& text) {
+  constexpr std::size_t longest_name = 64 * kib;
+  const std::string given = text;
+  const std::string_view all = given;
+  for (std::size_t at = 0; at < all.size();) {
+    const std::string_view line = all.substr(at, all.find('\n', at) - at);
+    if (!simdjson::validate_utf8(line)) {
+      std::replace_if(
+          &text[at], &text[at + line.size()], [](unsigned char c) { return c > 127; }, '?');
+    }
+    at += line.size() + 1;
+  }
+  constexpr std::string_view key = R"("name": ")";
+  for (std::size_t at = all.find(key); at != nowhere; at = all.find(key, at)) {
+    const std::size_t start = at + key.size();
+    const std::string_view rest = all.substr(start, longest_name);
+    const std::size_t end = end_of_name(rest);
+    at = start + (end == nowhere ? rest.size() : end);
+    if (end == nowhere) continue;
+    for (std::size_t i = start; i < at; ++i) {
+      if (text[i] == '"') text[i] = '\'';
+      if (text[i] == '\\') text[i] = '/';
+      if (static_cast<unsigned char>(text[i]) < ' ') text[i] = ' ';
+    }
+  }
+  return text != given;
+}
+
 }  // namespace
 
-std::deque<kineto_event> find_kineto_events(unpacked_file& json) {
+kineto_profile read_kineto_profile(unpacked_file& json, stack_table* names) {
   const bool bare_list = json.contents()[json.contents().find_first_not_of(spaces)] == '[';
-  std::deque<kineto_event> events;
+  kineto_profile found;
   simdjson::ondemand::parser parser;
   std::string document;
   std::string_view opening;
@@ -45,10 +102,19 @@ std::deque<kineto_event> find_kineto_events(unpacked_file& json) {
   const auto parse = [&](std::string_view text, std::string_view closing) {
     document.reserve(opening.size() + text.size() + closing.size() + simdjson::SIMDJSON_PADDING);
     document.assign(opening).append(text).append(closing);
-    return parse_kineto_events(parser, document, line, events);
+    const auto [events, spans] = std::pair(found.events.size(), found.spans.size());
+    try {
+      return parse_kineto_events(parser, document, line, found, names);
+    } catch (const bad_trace&) {
+      document.resize(opening.size() + text.size() + closing.size());
+      if (!mend_names(document)) throw;
+    }
+    found.events.resize(events);
+    found.spans.resize(spans);
+    return parse_kineto_events(parser, document, line, found, names);
   };
   const auto parses_up_to = [&](std::size_t cut) {
-    const std::size_t known = events.size();
+    const auto [events, spans] = std::pair(found.events.size(), found.spans.size());
     try {
       if (parse(json.contents().substr(0, cut), bare_list ? "]" : "]}") && cut != nowhere)
         return true;
@@ -57,7 +123,8 @@ std::deque<kineto_event> find_kineto_events(unpacked_file& json) {
     } catch (const bad_trace&) {
       // Only the last attempt can tell whose fault that is.
     }
-    events.resize(known);
+    found.events.resize(events);
+    found.spans.resize(spans);
     return false;
   };
 
@@ -76,7 +143,7 @@ std::deque<kineto_event> find_kineto_events(unpacked_file& json) {
     wanted = window_bytes;
   }
   parse(json.contents(), "");
-  return events;
+  return found;
 }
 
 }  // namespace weir::detail

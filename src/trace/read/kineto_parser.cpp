@@ -26,12 +26,21 @@ constexpr std::array<std::string_view, 6> argument_names{
 struct raw_event {
   std::string_view name;
   std::string_view time;
+  std::string_view category;
+  std::string_view duration;
+  std::string_view process;
+  std::string_view thread;
   std::array<std::string_view, argument_names.size()> arguments;
 };
 
 std::string_view trimmed(std::string_view token) {
   while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
   return token;
+}
+
+std::string_view unquoted(std::string_view token) {
+  token = trimmed(token);
+  return token.starts_with('"') ? token.substr(1, token.size() - 2) : token;
 }
 
 /// For short names, since it may read that far into the padding.
@@ -43,8 +52,8 @@ class event_finder {
  public:
   /// `text` is followed by zeros, since the parser reads ahead.
   event_finder(json::parser& parser, std::string_view text, std::size_t first_line,
-               std::deque<kineto_event>& found)
-      : parser_(parser), text_(text), first_line_(first_line), found_(found) {}
+               kineto_profile& found, stack_table* names)
+      : parser_(parser), text_(text), first_line_(first_line), found_(found), names_(names) {}
 
   bool run() {
     if (const auto code = index(text_).get(document_)) refuse_text(code);
@@ -137,9 +146,50 @@ class event_finder {
       }
       if (is(key, "name")) raw.name = value.raw_json_token();
       if (is(key, "ts")) raw.time = value.raw_json_token();
+      if (names_ != nullptr) {
+        if (is(key, "cat")) raw.category = value.raw_json_token();
+        if (is(key, "dur")) raw.duration = value.raw_json_token();
+        if (is(key, "pid")) raw.process = value.raw_json_token();
+        if (is(key, "tid")) raw.thread = value.raw_json_token();
+      }
       skip(value, depth);
     }
-    if (is_wanted(raw.name)) found_.push_back(interpret(raw));
+    if (is_wanted(raw.name)) found_.events.push_back(interpret(raw));
+    if (!raw.duration.empty()) add_span(raw);
+  }
+
+  void add_span(const raw_event& raw) {
+    const std::string_view kind = unquoted(raw.category);
+    const bool is_operator = kind == "cpu_op" || kind == "Operator";
+    if (!is_operator && kind != "python_function" && kind != "user_annotation") return;
+    const auto start = time_in(raw.time);
+    const auto length = time_in(raw.duration);
+    if (!start || !length) return;
+    const auto [known, is_new] = frames_.try_emplace(unquoted(raw.name));
+    if (is_new) known->second = frame_for(known->first, is_operator);
+    found_.spans.push_back({*start, static_cast<double>(length->first) + length->second,
+                            thread_of(raw), known->second});
+  }
+
+  /// Python's are written as "file(line): function".
+  std::uint32_t frame_for(std::string_view escaped, bool is_operator) {
+    const simdjson::padded_string quoted(fmt::format(R"("{}")", escaped));
+    std::string_view name = escaped;
+    if (escaped.find('\\') != std::string_view::npos &&
+        name_parser_.parse(quoted).get(name) != simdjson::SUCCESS)
+      name = escaped;
+    const std::size_t close = name.rfind("): ");
+    const std::size_t open = name.rfind('(', close);
+    const auto line = close == std::string_view::npos || open == std::string_view::npos
+                          ? std::nullopt
+                          : parse_number<std::int64_t>(name.substr(open + 1, close - open - 1));
+    return line ? names_->add_frame(name.substr(0, open), *line, name.substr(close + 3))
+                : names_->add_span(name, is_operator);
+  }
+
+  static std::uint64_t thread_of(const raw_event& raw) {
+    const std::hash<std::string_view> hash;
+    return 31 * hash(unquoted(raw.process)) + hash(unquoted(raw.thread));
   }
 
   void read_arguments(json::object arguments, raw_event& raw, std::size_t depth) {
@@ -195,9 +245,8 @@ class event_finder {
     refuse(raw.name.data(), fmt::format(R"(a memory event has no "{}")", argument_names[which]));
   }
 
-  [[nodiscard]] std::pair<std::int64_t, double> time(const raw_event& raw) const {
-    std::string_view token = trimmed(raw.time);
-    if (token.starts_with('"')) token = token.substr(1, token.size() - 2);
+  static std::optional<kineto_time> time_in(std::string_view token) {
+    token = unquoted(token);
     const std::size_t point = std::min(token.find('.'), token.size());
     const std::string_view decimals = token.substr(std::min(point + 1, token.size()));
     const auto whole = parse_number<std::int64_t>(token.substr(0, point));
@@ -205,15 +254,15 @@ class event_finder {
     if (!token.starts_with('-') && whole && digits) {
       double scale = 1;
       for (std::size_t i = 0; i < decimals.size(); ++i) scale *= 10;
-      return {*whole, static_cast<double>(*digits) / scale};
+      return kineto_time{*whole, static_cast<double>(*digits) / scale};
     }
     // Apple's library has no `from_chars` for floats before macOS 26.
     std::istringstream text{std::string(token)};
     text.imbue(std::locale::classic());
     if (double all = 0; text >> std::noskipws >> all && text.eof() && std::abs(all) < 1e18) {
-      return {static_cast<std::int64_t>(std::floor(all)), all - std::floor(all)};
+      return kineto_time{static_cast<std::int64_t>(std::floor(all)), all - std::floor(all)};
     }
-    refuse(raw.name.data(), R"(a memory event has no time in "ts")");
+    return std::nullopt;
   }
 
   [[nodiscard]] std::int16_t device_number(const raw_event& raw, argument which) const {
@@ -225,7 +274,10 @@ class event_finder {
   [[nodiscard]] kineto_event interpret(const raw_event& raw) const {
     const std::int64_t change = required(raw, bytes);
     const std::optional<std::int64_t> at = integer(raw, address);
-    return {.time = time(raw),
+    const auto time = time_in(raw.time);
+    if (!time) refuse(raw.name.data(), R"(a memory event has no time in "ts")");
+    return {.time = *time,
+            .thread = thread_of(raw),
             .bytes = change,
             .address = at.value_or(0),
             .total_allocated = integer(raw, total_allocated).value_or(change),
@@ -239,7 +291,10 @@ class event_finder {
   json::parser& parser_;
   std::string_view text_;
   std::size_t first_line_;
-  std::deque<kineto_event>& found_;
+  kineto_profile& found_;
+  stack_table* names_;
+  std::unordered_map<std::string_view, std::uint32_t> frames_;
+  simdjson::dom::parser name_parser_;
   json::document document_;
   bool ends_with_events_ = true;
 };
@@ -247,10 +302,10 @@ class event_finder {
 }  // namespace
 
 bool parse_kineto_events(json::parser& parser, std::string& document, std::size_t first_line,
-                         std::deque<kineto_event>& events) {
+                         kineto_profile& found, stack_table* names) {
   const std::size_t size = document.size();
   document.append(simdjson::SIMDJSON_PADDING, '\0');
-  return event_finder(parser, {document.data(), size}, first_line, events).run();
+  return event_finder(parser, {document.data(), size}, first_line, found, names).run();
 }
 
 }  // namespace weir::detail

@@ -3,7 +3,6 @@
 #include <simdjson.h>
 
 #include <cstddef>
-#include <deque>
 #include <string>
 
 #include "trace/read/kineto_events.hpp"
@@ -17,10 +16,10 @@ class too_deep : public bad_trace {
   using bad_trace::bad_trace;
 };
 
-/// Appends the memory events of one whole JSON document, which starts at `first_line` of its file.
-/// Returns whether the list of events is the last thing in it. Throws `bad_trace` with the line.
-/// `parser` and `document` keep their memory for the next call.
+/// Appends the memory events, and with `names` the spans, of one whole JSON document, which starts
+/// at `first_line` of its file. Returns whether the list of events is the last thing in it. Throws
+/// `bad_trace` with the line. `parser` and `document` keep their memory for the next call.
 bool parse_kineto_events(simdjson::ondemand::parser& parser, std::string& document,
-                         std::size_t first_line, std::deque<kineto_event>& events);
+                         std::size_t first_line, kineto_profile& found, stack_table* names);
 
 }  // namespace weir::detail

@@ -1,18 +1,20 @@
-#include "trace/read/pickle.hpp"
+// Reads the data of a Python pickle.
 
 #include <algorithm>
+#include <bit>
 
 #include <fmt/core.h>
 
 #include "trace/read/limits.hpp"
+#include "trace/read/plain_data.hpp"
 #include "trace/read/trace.hpp"
 
 namespace weir::detail {
 
 /// The stack machine that a pickle is a program for.
-class pickle::machine {
+class plain_data::machine {
  public:
-  machine(pickle& out, std::string_view bytes) : out_(out), bytes_(bytes) {}
+  machine(plain_data& out, std::string_view bytes) : out_(out), bytes_(bytes) {}
 
   value run() {
     for (;;) {
@@ -52,7 +54,7 @@ class pickle::machine {
       case 0x8c: return push_text(take(number(1)));                   // SHORT_BINUNICODE
       case 0x58: return push_text(take(number(4)));                   // BINUNICODE
       case 0x8d: return push_text(take(number(8)));                   // BINUNICODE8
-      case 0x47: take(8); return push({});                            // BINFLOAT
+      case 0x47: return push_real(take(8));                           // BINFLOAT
       case 0x4e: return push({});                                     // NONE
       case 0x88: case 0x89: return push({kind::integer, 0x89 - opcode});  // NEWTRUE, NEWFALSE
       case 0x63: case 0x93: case 0x52: case 0x62: case 0x81: case 0x51:
@@ -174,6 +176,12 @@ class pickle::machine {
     out_.texts_.push_back(text);
   }
 
+  void push_real(std::string_view big_endian) {
+    push({kind::real, small(out_.reals_.size())});
+    out_.reals_.push_back(
+        std::bit_cast<double>(little_endian(std::string(big_endian.rbegin(), big_endian.rend()))));
+  }
+
   void push_signed(std::string_view bytes) {
     if (bytes.size() < 8) {
       const auto unused = static_cast<unsigned>(64 - 8 * bytes.size()) % 64;
@@ -186,7 +194,7 @@ class pickle::machine {
     out_.wide_integers_.push_back(static_cast<std::int64_t>(little_endian(bytes.substr(0, 8))));
   }
 
-  pickle& out_;
+  plain_data& out_;
   std::string_view bytes_;
   std::size_t at_ = 0;
   std::size_t opcode_at_ = 0;
@@ -195,37 +203,10 @@ class pickle::machine {
   std::vector<value> memo_;
 };
 
-pickle::pickle(std::string_view bytes) {
-  root_ = machine(*this, bytes).run();
-}
-
-std::optional<std::span<const pickle::value>> pickle::list(value of) const {
-  if (of.is() != kind::list) return std::nullopt;
-  return containers_[of.index()].items;
-}
-
-std::optional<std::string_view> pickle::text(value of) const {
-  if (of.is() != kind::text) return std::nullopt;
-  return texts_[of.index()];
-}
-
-std::optional<std::int64_t> pickle::integer(value of) const {
-  if (of.is() == kind::integer) return of.payload();
-  if (of.is() == kind::wide_integer) return wide_integers_[of.index()];
-  return std::nullopt;
-}
-
-pickle::value pickle::member(value dictionary, std::string_view key) const {
-  if (dictionary.is() != kind::dictionary) return {};
-  const auto& items = containers_[dictionary.index()].items;
-  if (items.size() > 2 * trace_limits::pickle_keys) {
-    throw bad_trace(fmt::format("a dictionary in the pickle has more keys than the limit of {}",
-                                trace_limits::pickle_keys));
-  }
-  for (std::size_t i = items.size(); i != 0; i -= 2) {  // a later key wins
-    if (text(items[i - 2]) == key) return items[i - 1];
-  }
-  return {};
+plain_data plain_data::from_pickle(std::string_view bytes) {
+  plain_data made;
+  made.root_ = machine(made, bytes).run();
+  return made;
 }
 
 }  // namespace weir::detail

@@ -33,8 +33,8 @@ class day_clock {
 
 class rmm_reader {
  public:
-  rmm_reader(csv_table& table, history* details)
-      : table_(table), builder_(trace_format::rmm_csv, details) {
+  rmm_reader(csv_table& table, history* details, reading_for purpose)
+      : table_(table), builder_(trace_format::rmm_csv, details), purpose_(purpose) {
     if (details != nullptr) notes_.emplace(*details, builder_);
     if (label_) table.keep_case(*label_);
   }
@@ -42,7 +42,8 @@ class rmm_reader {
   trace read() {
     bool cut_short = false;
     // A crash is what explaining and weir's own recordings are for.
-    table_.for_each_row([&] { read_row(); }, notes_ || label_ ? &cut_short : nullptr);
+    table_.for_each_row([&] { read_row(); },
+                        purpose_ == reading_for::footprint || label_ ? &cut_short : nullptr);
     trace made = builder_.finish();
     made.cut_short = cut_short;
     return made;
@@ -91,6 +92,7 @@ class rmm_reader {
   std::optional<std::size_t> time_ = table_.find_column({"time"});
   std::optional<std::size_t> label_ = table_.find_column({"label"});
   trace_builder builder_;
+  reading_for purpose_;
   std::optional<recording_notes> notes_;
   day_clock clock_;
   bool by_weir_ = false;
@@ -103,8 +105,8 @@ bool is_rmm_csv(const csv_table& table) {
          table.has_column("stream");
 }
 
-trace read_rmm_csv(csv_table& table, history* details) {
-  return rmm_reader(table, details).read();
+trace read_rmm_csv(csv_table& table, history* details, reading_for purpose) {
+  return rmm_reader(table, details, purpose).read();
 }
 
 }  // namespace weir::detail

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/address_ranges.hpp"
+#include "trace/read/limits.hpp"
 
 namespace weir::detail {
 
@@ -35,8 +36,8 @@ stack_id snapshot_details::stack_of(const snapshot_record& record) {
       stacks_.try_emplace(record.data.member(record.self, "frames").index());
   if (!is_new) return stack->second;
   std::vector<std::uint32_t> frames;
-  for (const pickle::value each : listed) {
-    if (each.is() != pickle::kind::dictionary) continue;
+  for (const plain_data::value each : listed) {
+    if (each.is() != plain_data::kind::dictionary) continue;
     const auto [frame, is_new_frame] = frames_.try_emplace(each.index());
     if (is_new_frame) {
       const snapshot_record read{record.data, each};
@@ -54,7 +55,7 @@ void snapshot_details::add_blocks(const snapshot_record& segment, recorded_strea
     throw bad_trace("the segments of the snapshot share their blocks");
   work_left_ -= blocks.size();
   std::uint64_t next = segment.handle("address");
-  for (const pickle::value each : blocks) {
+  for (const plain_data::value each : blocks) {
     const snapshot_record block{segment.data, each};
     const std::uint64_t address = block.find("address") ? block.handle("address") : next;
     const std::int64_t extent = block.size("size");
@@ -72,31 +73,92 @@ void snapshot_details::add_blocks(const snapshot_record& segment, recorded_strea
   }
 }
 
+private_pool_id snapshot_details::pool_of(const snapshot_record& record, std::string_view key) {
+  const auto pair = record.list(key);
+  if (pair.size() != 2) return 0;
+  const auto part = [&](std::size_t i) { return record.data.integer(pair[i]).value_or(0); };
+  const private_pool_id id = pools_.try_emplace({part(0), part(1)}, pools_.size()).first->second;
+  if (pools_.size() > trace_limits::streams) {
+    throw bad_trace(fmt::format("more private pools than the limit of {}", trace_limits::streams));
+  }
+  return id;
+}
+
 void snapshot_details::recover_start(const std::vector<snapshot_record>& segments) {
-  using owned = std::pair<std::uint16_t, bool>;  // the stream, and whether it is expandable
-  address_ranges<owned> held;
+  address_ranges<holding_change> held;
   for (const snapshot_record& segment : segments) {
     if (!segment.find("address")) return;
     const recorded_stream owner{static_cast<std::uint64_t>(segment.find("stream").value_or(0))};
     const std::uint64_t start = segment.handle("address");
-    const bool expandable = segment.find("is_expandable").value_or(0) != 0;
-    held.add(start, start + static_cast<std::uint64_t>(segment.size("total_size")),
-             {builder_.queue_of(owner), expandable}, false);
-    into_.in_pages |= expandable;
+    holding_change kind{.stream = builder_.queue_of(owner),
+                        .in_pages = segment.find("is_expandable").value_or(0) != 0,
+                        .pool = pool_of(segment, "segment_pool_id")};
+    if (const auto type = segment.text("segment_type"); !type.empty())
+      kind.for_small_blocks = type == "small";
+    held.add(start, start + static_cast<std::uint64_t>(segment.size("total_size")), kind, false);
+    into_.in_pages |= kind.in_pages;
     add_blocks(segment, owner);
   }
-  std::for_each(into_.holdings.rbegin(), into_.holdings.rend(), [&](const holding_change& each) {
+  std::for_each(into_.holdings.rbegin(), into_.holdings.rend(), [&](holding_change& each) {
     const std::uint64_t end = each.address + each.bytes;
-    if (each.taken) held.remove(each.address, end);
-    if (!each.taken) held.add(each.address, end, {each.stream, each.in_pages}, false);
     into_.in_pages |= each.in_pages;
+    if (!each.taken) return held.add(each.address, end, each, false);
+    // Most files name the pool only of a segment that reaches the dump.
+    held.for_each_within(each.address, end, [&](auto, auto, const holding_change& later) {
+      each.pool = std::max(each.pool, later.pool);
+    });
+    held.remove(each.address, end);
   });
   std::vector<holding_change> at_start;
   for (const auto& [start, each] : held.by_start()) {
-    at_start.push_back({0, start, each.end - start, each.tag.first, true, each.tag.second});
+    at_start.push_back({0, start, each.end - start, each.tag.stream, true, each.tag.in_pages,
+                        each.tag.pool, 0, each.tag.for_small_blocks});
   }
   into_.holdings.insert(into_.holdings.begin(), at_start.begin(), at_start.end());
   into_.knows_holdings = true;
+  if (pools_.size() > 1) find_pools_of_requests();
+}
+
+void snapshot_details::name_empty_stacks() {
+  const stack_id backward = into_.stacks.stack_of_backward_threads().value_or(0);
+  for (block_life& each : into_.blocks) {
+    if (each.stack == 0 && each.born != 0) each.stack = backward;
+  }
+  for (failed_request& each : into_.failures) {
+    if (each.stack == 0) each.stack = backward;
+  }
+  for (holding_change& each : into_.holdings) {
+    if (each.stack == 0) each.stack = backward;
+  }
+}
+
+void snapshot_details::find_pools_of_requests() {
+  const block_order order(into_);
+  address_ranges<private_pool_id> held;
+  // A failed request is taken to be in the pool of the latest one from its stack, or else its
+  // stream.
+  std::unordered_map<std::uint16_t, private_pool_id> latest_on;
+  std::map<std::pair<std::uint16_t, stack_id>, private_pool_id> latest_from;
+  auto change = into_.holdings.begin();
+  auto failure = into_.failures.begin();
+  const auto born = [&](std::uint32_t index) {
+    block_life& block = into_.blocks[index];
+    held.for_each_within(block.address, block.address + 1,
+                         [&](auto, auto, private_pool_id pool) { block.pool = pool; });
+    if (block.born != 0)
+      latest_on[block.stream] = latest_from[{block.stream, block.stack}] = block.pool;
+  };
+  for (moment when = 0; when <= into_.events; ++when) {
+    for (; change != into_.holdings.end() && change->from <= when; ++change) {
+      if (change->taken)
+        held.add(change->address, change->address + change->bytes, change->pool, false);
+    }
+    order.visit(when, born, [](std::uint32_t) {});
+    if (failure == into_.failures.end() || failure->when != when) continue;
+    const auto alike = latest_from.find({failure->stream, failure->stack});
+    failure->pool = alike != latest_from.end() ? alike->second : latest_on[failure->stream];
+    ++failure;
+  }
 }
 
 }  // namespace weir::detail

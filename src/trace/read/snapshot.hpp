@@ -7,14 +7,14 @@
 #include <unordered_map>
 
 #include "trace/read/builder.hpp"
-#include "trace/read/pickle.hpp"
+#include "trace/read/plain_data.hpp"
 
 namespace weir::detail {
 
 /// One dictionary. What it must have and lacks is `bad_trace`.
 struct snapshot_record {
-  const pickle& data;
-  pickle::value self;
+  const plain_data& data;
+  plain_data::value self;
 
   [[nodiscard]] std::optional<std::int64_t> find(std::string_view key) const {
     return data.integer(data.member(self, key));
@@ -29,8 +29,8 @@ struct snapshot_record {
   [[nodiscard]] std::string_view text(std::string_view key) const {
     return data.text(data.member(self, key)).value_or("");
   }
-  [[nodiscard]] std::span<const pickle::value> list(std::string_view key) const {
-    return data.list(data.member(self, key)).value_or(std::span<const pickle::value>());
+  [[nodiscard]] std::span<const plain_data::value> list(std::string_view key) const {
+    return data.list(data.member(self, key)).value_or(std::span<const plain_data::value>());
   }
 };
 
@@ -43,11 +43,14 @@ class snapshot_details {
       : into_(into), builder_(builder), work_left_(file_bytes) {}
 
   stack_id stack_of(const snapshot_record& record);
+  private_pool_id pool_of(const snapshot_record& record, std::string_view key);
   /// Call after the last entry, with the device's segments at the dump.
   void recover_start(const std::vector<snapshot_record>& segments);
+  void name_empty_stacks();
 
  private:
   void add_blocks(const snapshot_record& segment, recorded_stream owner);
+  void find_pools_of_requests();
 
   history& into_;
   trace_builder& builder_;
@@ -55,6 +58,7 @@ class snapshot_details {
   // By the place in the pickle, which shares lists and frames.
   std::unordered_map<std::size_t, stack_id> stacks_;
   std::unordered_map<std::size_t, std::uint32_t> frames_;
+  std::map<std::pair<std::int64_t, std::int64_t>, private_pool_id> pools_{{{0, 0}, 0}};
 };
 
 }  // namespace weir::detail

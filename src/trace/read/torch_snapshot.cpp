@@ -1,6 +1,7 @@
 // PyTorch memory snapshots: the allocator's state at the dump, and the events that led up to it.
 
 #include <algorithm>
+#include <bit>
 
 #include "core/sizes.hpp"
 #include "trace/read/readers.hpp"
@@ -9,7 +10,7 @@
 namespace weir::detail {
 namespace {
 
-using values = std::span<const pickle::value>;
+using values = std::span<const plain_data::value>;
 
 struct surveyed_device {
   values entries;
@@ -22,36 +23,66 @@ struct survey {
   bool completes_frees = false;
 };
 
-survey survey_devices(const pickle& data, std::size_t file_bytes) {
-  const auto segments = data.list(data.member(data.root(), "segments"));
-  const auto devices = data.list(data.member(data.root(), "device_traces"));
-  if (!segments || !devices) {
-    throw bad_trace(R"(a pickle, but not a memory snapshot with "segments" and "device_traces")");
+survey survey_devices(const plain_data& data, std::size_t file_bytes, bool state_is_enough) {
+  // `torch.cuda.memory_snapshot()` gives only the list of segments.
+  const auto bare = data.list(data.root());
+  const auto segments = bare ? bare : data.list(data.member(data.root(), "segments"));
+  if (!segments ||
+      (bare && !bare->empty() && !snapshot_record{data, bare->front()}.find("total_size"))) {
+    throw bad_trace(R"(not a memory snapshot, which has "segments" and "device_traces")");
   }
+  const values devices = snapshot_record{data, data.root()}.list("device_traces");
   survey found;
   std::size_t all_entries = 0;
-  for (std::int64_t device = 0; device < std::ssize(*devices); ++device) {
-    const auto entries = data.list((*devices)[static_cast<std::size_t>(device)]);
+  for (std::int64_t device = 0; device < std::ssize(devices); ++device) {
+    const auto entries = data.list(devices[static_cast<std::size_t>(device)]);
     if (!entries) refuse_member("device_traces", "a list of lists");
     if (entries->empty()) continue;
     all_entries += entries->size();
     if (all_entries > file_bytes) throw bad_trace("the devices of the snapshot share one history");
     found.devices[device].entries = *entries;
     std::size_t& allocations = found.allocations[device];
-    for (const pickle::value entry : *entries) {
+    for (const plain_data::value entry : *entries) {
       const std::string_view action = snapshot_record{data, entry}.action();
       if (action == "alloc") ++allocations;
       found.completes_frees |= action == "free_completed";
     }
+  }
+  for (const plain_data::value each : *segments) {
+    const snapshot_record segment{data, each};
+    found.devices[segment.integer("device")].segments.push_back(segment);
+    if (state_is_enough) found.allocations.try_emplace(segment.integer("device"));
   }
   if (found.allocations.empty()) {
     throw bad_trace(
         "the snapshot has no trace entries; call torch.cuda.memory._record_memory_history() "
         "before the run");
   }
-  for (const pickle::value each : *segments) {
-    const snapshot_record segment{data, each};
-    found.devices[segment.integer("device")].segments.push_back(segment);
+  return found;
+}
+
+/// The figures are what held at the dump. The text adds what they leave out.
+torch_settings settings_of(const snapshot_record& listed) {
+  torch_settings found;
+  try {
+    found = torch_settings::parse(listed.text("PYTORCH_CUDA_ALLOC_CONF"));
+  } catch (const invalid_argument&) {
+    found = {};  // a newer PyTorch's; the report says how well the model does without it
+  }
+  if (const auto on = listed.find("expandable_segments")) found.expandable_segments = *on != 0;
+  if (const auto most = listed.find("max_split_size"); most > 0)
+    found.max_split_bytes = at_least_zero(most.value_or(0));
+  const plain_data& data = listed.data;
+  if (const double share =
+          data.real(data.member(listed.self, "garbage_collection_threshold")).value_or(0);
+      share > 0 && share < 1) {
+    found.collection_threshold = share;
+  }
+  const snapshot_record divisions{data, data.member(listed.self, "roundup_power2_divisions")};
+  for (std::size_t i = 0; i < found.power2_divisions.size(); ++i) {
+    const auto count =
+        static_cast<std::uint32_t>(divisions.find(std::to_string(1 << i)).value_or(0));
+    if (std::has_single_bit(count)) found.power2_divisions.at(i) = count;
   }
   return found;
 }
@@ -64,9 +95,18 @@ class device_reader {
     if (details != nullptr) details_.emplace(*details, builder_, file_bytes);
   }
 
-  trace read(const pickle& data, const surveyed_device& device) {
-    for (const pickle::value entry : device.entries) read_entry({data, entry});
-    if (details_) details_->recover_start(device.segments);
+  trace read(const plain_data& data, const surveyed_device& device) {
+    for (const plain_data::value each :
+         snapshot_record{data, data.root()}.list("external_annotations")) {
+      const snapshot_record note{data, each};
+      if (!details_ || note.text("stage") != "START") continue;
+      builder_.add_annotation(note.text("name"), seconds_of(note).value_or(0));
+    }
+    for (const plain_data::value entry : device.entries) read_entry({data, entry});
+    if (details_) {
+      details_->recover_start(device.segments);
+      details_->name_empty_stacks();
+    }
     trace made = builder_.finish();
     std::int64_t at_the_dump = 0;
     for (const snapshot_record& segment : device.segments) {
@@ -82,11 +122,14 @@ class device_reader {
     return {static_cast<std::uint64_t>(entry.find("stream").value_or(0))};
   }
 
+  static std::optional<double> seconds_of(const snapshot_record& entry) {
+    const auto time = entry.find("time_us");
+    return time ? std::optional(static_cast<double>(*time) * 1e-6) : std::nullopt;
+  }
+
   void read_entry(const snapshot_record& entry) {
     const std::string_view action = entry.action();
-    if (const auto time = details_ ? entry.find("time_us") : std::nullopt) {
-      builder_.set_time(static_cast<double>(*time) * 1e-6);
-    }
+    if (const auto time = details_ ? seconds_of(entry) : std::nullopt) builder_.set_time(time);
     if (action == "alloc") {
       builder_.allocate(entry.handle("addr"), entry.size("size"), {entry.handle("stream")},
                         details_ ? details_->stack_of(entry) : 0);
@@ -123,7 +166,8 @@ class device_reader {
     growth_ = add_bytes(growth_, taken ? bytes : -bytes);
     peak_growth_ = std::max(peak_growth_, growth_);
     if (!details_) return;
-    builder_.change_holding({0, entry.handle("addr"), at_least_zero(bytes), 0, taken, in_pages},
+    builder_.change_holding({0, entry.handle("addr"), at_least_zero(bytes), 0, taken, in_pages,
+                             details_->pool_of(entry, "pool_id"), details_->stack_of(entry)},
                             stream_of(entry));
   }
 
@@ -136,18 +180,20 @@ class device_reader {
 
 }  // namespace
 
-trace read_torch_snapshot(std::string_view pickle_bytes, const read_options& options) {
-  const pickle data(pickle_bytes);
-  const survey found = survey_devices(data, pickle_bytes.size());
-  if (history* const details = options.details) {
-    const snapshot_record settings{data, data.member(data.root(), "allocator_settings")};
+trace read_torch_snapshot(const plain_data& data, std::size_t file_bytes,
+                          const read_options& options) {
+  const survey found = survey_devices(data, file_bytes, options.purpose == reading_for::footprint);
+  return read_one_device(found.allocations, options, [&](std::int64_t device, history* details) {
+    trace made = device_reader(found.completes_frees, details, file_bytes)
+                     .read(data, found.devices.at(device));
+    if (details == nullptr) return made;
+    const snapshot_record listed{data, data.member(data.root(), "allocator_settings")};
+    torch_settings settings = settings_of(listed);
+    details->in_pages = settings.expandable_segments |= details->in_pages;
+    if (listed.text("PYTORCH_CUDA_ALLOC_CONF") != "backend:weir") details->settings = settings;
     details->granule = 512;
     details->could_use_pages = true;
-    details->in_pages = settings.find("expandable_segments").value_or(0) != 0;
-  }
-  return read_one_device(found.allocations, options, [&](std::int64_t device, history* details) {
-    return device_reader(found.completes_frees, details, pickle_bytes.size())
-        .read(data, found.devices.at(device));
+    return made;
   });
 }
 

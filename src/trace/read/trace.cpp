@@ -2,23 +2,26 @@
 
 #include "trace/read/trace.hpp"
 
+#include <openssl/evp.h>
+
 #include <algorithm>
 #include <array>
+#include <tuple>
+
+#include <fmt/core.h>
 
 #include "trace/read/csv.hpp"
 #include "trace/read/file.hpp"
 #include "trace/read/history.hpp"
 #include "trace/read/limits.hpp"
+#include "trace/read/plain_data.hpp"
 #include "trace/read/readers.hpp"
 
 namespace weir::detail {
 namespace {
 
-struct detected {
-  trace_format format;
-  char separator = ',';
-};
-
+/// A title, an empty row and a note may stand above a table's header.
+constexpr std::size_t most_rows_above_a_header = 5;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 [[noreturn]] void refuse_foreign(std::string_view start) {
@@ -26,7 +29,7 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
       {"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"},
       {"\xFF\xFE", "UTF-16 text; save it as UTF-8"},
       {"\xFE\xFF", "UTF-16 text; save it as UTF-8"},
-      {"PK\x03\x04", "a zip archive, workbook or saved model; unpack it, or save it as CSV"},
+      {"<?xml", "XML, or a workbook; save a table as CSV"},
   }};
   for (const auto& [signature, reason] : known) {
     if (start.starts_with(signature)) throw bad_trace(std::string(reason));
@@ -36,23 +39,69 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
       "log (Action,Pointer,Size,Stream) or of a static problem (id,lower,upper,size)");
 }
 
-detected detect(std::string_view text) {
-  if (text.starts_with('\x80')) return {trace_format::torch_snapshot};
+trace read_table(unpacked_file& input, const read_options& options) {
+  for (std::size_t above = 0; above <= most_rows_above_a_header; ++above) {
+    const std::string_view start = input.contents().substr(0, trace_limits::csv_row_bytes);
+    // Spreadsheets separate by semicolons where the comma is the decimal sign, or name their own.
+    const char named = start.starts_with("sep=") && start.size() > 4 ? start[4] : ',';
+    for (const char separator : {named, ';', '\t'}) {
+      const csv_table head(start, separator, above);
+      const bool is_log = is_rmm_csv(head);
+      if (!is_log && !is_static_csv(head)) continue;
+      input.read_rest();
+      csv_table table(input.contents(), separator, above);
+      return read_one_device({{0, 0}}, options, [&](std::int64_t /*only*/, history* details) {
+        return is_log ? read_rmm_csv(table, details, options.purpose)
+                      : read_static_csv(table, details);
+      });
+    }
+  }
+  refuse_foreign(input.contents());
+}
 
-  const std::size_t first = text.find_first_not_of(" \t\r\n");
+trace read_pickle(std::string_view bytes, const read_options& options) {
+  return read_torch_snapshot(plain_data::from_pickle(bytes), bytes.size(), options);
+}
+
+/// The page of `torch.cuda._memory_viz.trace_plot` has the whole pickle in it.
+trace read_viewer_page(std::string_view page, const read_options& options) {
+  constexpr std::string_view key = R"("base64": ")";
+  const std::size_t start = page.find(key);
+  if (start == std::string_view::npos) throw bad_trace("a page, but none with a snapshot in it");
+  page.remove_prefix(start + key.size());
+  const std::string_view coded = page.substr(0, page.find('"'));
+  std::string bytes(coded.size(), '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                   reinterpret_cast<const unsigned char*>(coded.data()),
+                                   static_cast<int>(coded.size()));
+  if (size < 0) throw bad_trace("the snapshot in the page is damaged or cut short");
+  bytes.resize(static_cast<std::size_t>(size));
+  return read_pickle(bytes, options);
+}
+
+bool is_snapshot_as_json(std::string_view start) {
+  const auto place = [&](const char* key) { return start.find(fmt::format(R"("{}")", key)); };
+  return std::min({place("device_traces"), place("total_size"), place("segments")}) <
+         std::min(place("traceEvents"), place("ph"));
+}
+
+trace read_by_content(unpacked_file& input, const read_options& options) {
+  if (input.contents().starts_with(byte_order_mark)) input.drop_front(byte_order_mark.size());
+  const std::string_view start = input.contents();
+  const std::size_t first = start.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) {
-    throw bad_trace(text.size() < trace_limits::csv_row_bytes
-                        ? "the file is empty"
-                        : "the file starts with nothing but blank space");
+    throw bad_trace(input.at_end() ? "the file is empty"
+                                   : "the file starts with nothing but blank space");
   }
-  if (text[first] == '{' || text[first] == '[') return {trace_format::kineto};
-  // Spreadsheets separate by semicolons where the comma is the decimal sign.
-  for (const char separator : {',', ';', '\t'}) {
-    const csv_table table(text.substr(0, trace_limits::csv_row_bytes), separator);
-    if (is_rmm_csv(table)) return {trace_format::rmm_csv, separator};
-    if (is_static_csv(table)) return {trace_format::static_csv, separator};
-  }
-  refuse_foreign(text);
+  const bool json = start[first] == '{' || start[first] == '[';
+  if (json && !is_snapshot_as_json(start)) return read_kineto(input, options);
+  const bool page =
+      start.substr(first).starts_with("<!") || start.substr(first).starts_with("<html");
+  if (!json && !page && !start.starts_with('\x80')) return read_table(input, options);
+  input.read_rest();
+  const std::string_view all = input.contents();
+  if (json) return read_torch_snapshot(plain_data::from_json(all), all.size(), options);
+  return page ? read_viewer_page(all, options) : read_pickle(all, options);
 }
 
 }  // namespace
@@ -64,9 +113,19 @@ std::string_view name_of(trace_format format) {
 
 trace read_one_device(const device_counts& allocations, const read_options& options,
                       const std::function<trace(std::int64_t, history*)>& read) {
-  const auto fewer = [](const auto& a, const auto& b) { return a.second < b.second; };
-  const std::int64_t chosen = options.device.value_or(
-      std::max_element(allocations.begin(), allocations.end(), fewer)->first);
+  std::vector<device_summary> all;
+  for (const auto& [device, count] : allocations) {
+    device_summary& each = all.emplace_back(device_summary{device, count, 0, {}});
+    if (options.purpose == reading_for::calls || allocations.size() == 1) continue;
+    const trace plain = read(device, nullptr);
+    each = {device, count, plain.peak_live_bytes, plain.recorded_peak_reserved_bytes, plain.ooms};
+  }
+  const auto interest = [](const device_summary& each) {
+    return std::tuple(each.failures != 0, each.peak_held_bytes.value_or(each.peak_live_bytes),
+                      each.allocations);
+  };
+  const std::int64_t chosen =
+      options.device.value_or(std::ranges::max_element(all, {}, interest)->device);
   if (!allocations.contains(chosen)) {
     std::string known;
     for (const auto& each : allocations) known.append(" ").append(std::to_string(each.first));
@@ -76,27 +135,25 @@ trace read_one_device(const device_counts& allocations, const read_options& opti
   trace made = read(chosen, options.details);
   made.device = chosen;
   made.other_devices = allocations.size() - 1;
-  for (const auto& [device, count] : allocations) {
-    if (options.details == nullptr || device == chosen || count == 0) continue;
-    const trace other = read(device, nullptr);
-    options.details->other_devices.push_back(
-        {device, count, other.peak_live_bytes, other.recorded_peak_reserved_bytes});
-  }
+  if (made.recorded_peak_reserved_bytes < made.peak_live_bytes)
+    made.recorded_peak_reserved_bytes.reset();
+  if (options.details == nullptr) return made;
+  forget_incomplete_holdings(*options.details);
+  std::erase_if(all, [&](const device_summary& each) {
+    return each.device == chosen || interest(each) == interest({});
+  });
+  options.details->other_devices = std::move(all);
   return made;
 }
 
 trace read_trace(const std::filesystem::path& file, const read_options& options) {
-  unpacked_file input(file);
-  if (input.contents().starts_with(byte_order_mark)) input.drop_front(byte_order_mark.size());
-  const auto [format, separator] = detect(input.contents());
-  if (format == trace_format::kineto) return read_kineto(input, options);
-  input.read_rest();
-  if (format == trace_format::torch_snapshot) return read_torch_snapshot(input.contents(), options);
-  csv_table table(input.contents(), separator);
-  const auto read = format == trace_format::rmm_csv ? read_rmm_csv : read_static_csv;
-  return read_one_device({{0, 0}}, options, [&](std::int64_t /*only*/, history* details) {
-    return read(table, details);
-  });
+  unpacked_file input(file, options.progress);
+  try {
+    return read_by_content(input, options);
+  } catch (const bad_trace& failure) {
+    if (input.member().empty()) throw;
+    throw bad_trace(fmt::format("{}: {}", input.member(), failure.what()));
+  }
 }
 
 }  // namespace weir::detail

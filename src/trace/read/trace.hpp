@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,8 @@ struct trace {
   /// Streams to replay on. Unlike `streams`, this counts those that only free, and each thread's
   /// own default stream.
   std::size_t queues = 0;
+  /// For each queue, the private pool that its blocks come from, or 0. May be empty.
+  std::vector<std::uint16_t> private_pools;
 
   std::size_t allocations = 0;
   std::size_t frees = 0;
@@ -59,13 +62,20 @@ struct trace {
 
 struct history;
 
-struct read_options {
-  /// Without one, that with the most allocations.
-  std::optional<std::int64_t> device = std::nullopt;
-  history* details = nullptr;  ///< Is filled in too.
+/// It decides which of several devices is read.
+enum class reading_for : std::uint8_t {
+  calls,      ///< The one with the most allocations. A file with none is refused.
+  footprint,  ///< With a history: one that failed, or else the fullest.
 };
 
-/// Reads any of the four formats, plain or gzipped, telling them apart by content.
+struct read_options {
+  std::optional<std::int64_t> device = std::nullopt;
+  history* details = nullptr;  ///< Is filled in too.
+  std::function<void(double)> progress = nullptr;
+  reading_for purpose = details != nullptr ? reading_for::footprint : reading_for::calls;
+};
+
+/// Reads any of the four formats, telling them apart by content. `-` is standard input.
 trace read_trace(const std::filesystem::path& file, const read_options& options = {});
 
 }  // namespace weir::detail

@@ -1,3 +1,8 @@
 target_sources(weir_trace PRIVATE
   checker.cpp
-  replay.cpp)
+  pool_replay.cpp
+  replay.cpp
+  smallest_card.cpp
+  torch_allocator.cpp
+  torch_replay.cpp
+  whole_run.cpp)

@@ -10,6 +10,7 @@
 #include "device/access.hpp"
 #include "trace/replay/checker.hpp"
 #include "trace/replay/player.hpp"
+#include "trace/replay/queues.hpp"
 
 namespace weir::detail {
 namespace {
@@ -122,9 +123,11 @@ std::optional<double> warm_pass_ns(Player& calls) {
 template <class Buffer>
 replay_result replay_with(const trace& recorded, const device& on, const replay_options& options) {
   pool memory(on, {.budget = options.budget_bytes});
-  std::vector<stream> streams;
-  while (streams.size() < recorded.queues) streams.push_back(on.make_stream());
-  basic_player<Buffer> calls(recorded, memory, std::move(streams));
+  const bool touches_blocks = options.verify || options.spill;
+  const replay_queues queues(
+      on, recorded.queues,
+      std::span(recorded.private_pools).first(touches_blocks ? 0 : recorded.private_pools.size()));
+  basic_player<Buffer> calls(recorded, memory, queues.streams());
   const auto count = static_cast<double>(recorded.operations.size());
 
   replay_result result;
@@ -134,7 +137,7 @@ replay_result replay_with(const trace& recorded, const device& on, const replay_
       inspector watch(recorded, on, options);
       calls.play(watch);
       calls.free_the_rest([&](const auto&... block) { watch.check(block...); });
-      calls.synchronize();
+      queues.synchronize();
       result.placements = watch.finish();
     } else {
       result.first_pass_ns_per_operation = timed_pass(calls) / count;
@@ -143,9 +146,7 @@ replay_result replay_with(const trace& recorded, const device& on, const replay_
     if (options.spill || options.budget_bytes.value_or(SIZE_MAX) >= on.info().memory_bytes) {
       throw error(failure.what() + way_out(on));
     }
-    throw error(
-        fmt::format("{}\n  the trace has {} live at its peak; --spill puts the rest on the host",
-                    failure.what(), format_bytes(recorded.peak_live_bytes)));
+    throw over_budget(failure.what());
   }
   result.stats = memory.stats();
   if (const auto ns = warm_pass_ns(calls)) result.ns_per_operation = *ns / count;

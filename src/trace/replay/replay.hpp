@@ -38,7 +38,13 @@ struct replay_result {
   std::vector<block_position> placements;
 };
 
-/// Throws `weir::error` if the trace does not fit, the device fails or verification does.
+class over_budget : public error {
+ public:
+  using error::error;
+};
+
+/// Throws `over_budget`, or another `weir::error` if the trace does not fit the device, the device
+/// fails or verification does.
 replay_result replay(const trace& recorded, const device& on, const replay_options& options = {});
 
 }  // namespace weir::detail

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -9,14 +10,13 @@
 
 namespace weir::detail {
 
-/// The plain data in a Python pickle of protocol 2 to 5. Opcodes that import or call are refused:
-/// there is no code here that could run them. Throws `bad_trace`.
+/// The lists, dictionaries, texts and integers of a pickle or of JSON. Throws `bad_trace`.
 ///
-/// Values refer to shared tables, as the pickle's memo does, so nothing is copied or walked
+/// Values refer to shared tables, as a pickle's memo does, so nothing is copied or walked
 /// recursively, and a container that holds itself is harmless.
-class pickle {
+class plain_data {
  public:
-  enum class kind : std::uint8_t { other, integer, wide_integer, text, list, dictionary };
+  enum class kind : std::uint8_t { other, integer, wide_integer, real, text, list, dictionary };
 
   class value {
    public:
@@ -32,13 +32,16 @@ class pickle {
     std::int64_t bits_ = 0;
   };
 
-  /// `bytes` must outlive this object.
-  explicit pickle(std::string_view bytes);
+  /// Of protocol 2 to 5. Opcodes that import or call are refused: there is no code here that could
+  /// run them. `bytes` must outlive the result.
+  static plain_data from_pickle(std::string_view bytes);
+  static plain_data from_json(std::string_view text);
 
   [[nodiscard]] value root() const { return root_; }
   /// Each of these gives nothing for a value of another kind.
   [[nodiscard]] std::optional<std::span<const value>> list(value of) const;
   [[nodiscard]] std::optional<std::string_view> text(value of) const;
+  [[nodiscard]] std::optional<double> real(value of) const;
   /// From -2^63 to 2^64 - 1, as its low 64 bits.
   [[nodiscard]] std::optional<std::int64_t> integer(value of) const;
   /// A value of no kind, if `dictionary` is not one or lacks the key.
@@ -46,6 +49,7 @@ class pickle {
 
  private:
   class machine;
+  class json_walk;
 
   struct container {
     std::vector<value> items;  // of a dictionary: key, value, key, value
@@ -56,6 +60,8 @@ class pickle {
   std::vector<container> containers_;
   std::vector<std::string_view> texts_;
   std::vector<std::int64_t> wide_integers_;
+  std::vector<double> reals_;
+  std::shared_ptr<void> text_owner_;
 };
 
 }  // namespace weir::detail
