@@ -41,6 +41,7 @@ if(WEIR_VMA_INCLUDE_DIR)
     poseidon/section.cpp
     reading.cpp
     scan/cpu.cpp
+    scan/native_loops.cpp
     scan/opencl.cpp
     scratch.cpp
     speed.cpp
@@ -48,6 +49,8 @@ if(WEIR_VMA_INCLUDE_DIR)
     threads.cpp
     vma.cpp
     ../tests/support/heap_count.cpp)
+  set_source_files_properties(scan/native_loops.cpp PROPERTIES
+    COMPILE_OPTIONS "-O3;-march=native;-fopenmp-simd" SKIP_UNITY_BUILD_INCLUSION ON)
   weir_embed_files(weir_bench baseline_source poseidon/baseline.cl poseidon/baseline_hash.h)
   target_compile_definitions(weir_bench PRIVATE
     CL_TARGET_OPENCL_VERSION=120 WEIR_COMMAND="$<TARGET_FILE:weir_cli>")

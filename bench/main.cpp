@@ -25,6 +25,10 @@ constexpr std::array sections{
     section{"spill", measure_spill},
     section{"scratch", measure_scratch},
     section{"pipeline", measure_pipeline},
+    section{"scan_one_core",
+            [](const real_traces&) {
+              measure_on("cpu", "Inclusive sums on one core", race_on_one_core);
+            }},
     section{"scan_cpu",
             [](const real_traces&) { measure_on("cpu", "Inclusive sums", race_on_cpu); }},
     section{"scan_opencl",

@@ -7,7 +7,8 @@ build_needs=(g++:c++ cmake:cmake ninja-build:ninja opencl-c-headers:CL/cl.h zlib
   libssl-dev:openssl/evp.h libarchive-dev:archive.h)
 opencl_needs=(pocl-opencl-icd: ocl-icd-opencl-dev:)
 test_needs=(libgtest-dev:gtest/gtest.h libgmock-dev:gmock/gmock.h librapidcheck-dev:rapidcheck.h
-  libboost-context-dev:boost/context/fiber.hpp oclgrind: python3:python3 pkgconf:pkg-config)
+  libboost-context-dev:boost/context/fiber.hpp oclgrind: python3:python3 pkgconf:pkg-config
+  valgrind:)
 bench_needs=(libvulkan-dev:vulkan/vulkan.h libboost-dev:boost/compute.hpp
   libtbb-dev:oneapi/tbb.h)
 lint_needs=(git:git clang-format:clang-format)

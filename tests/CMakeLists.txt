@@ -61,6 +61,7 @@ endif()
 
 # What must also pass on real GPUs. It needs only the C++ runtime and Highway, so it can be copied.
 add_executable(weir_device_tests
+  conformance/checked_test.cpp
   conformance/limits_test.cpp
   conformance/residency_test.cpp
   conformance/reuse_test.cpp
@@ -77,6 +78,7 @@ add_executable(weir_device_tests
   metal/metal_test.cpp
   scan/fixture.cpp
   scan/host_test.cpp
+  scan/next_steps_test.cpp
   scan/results_test.cpp)
 target_link_libraries(weir_device_tests PRIVATE weir_test_support hwy::hwy)
 set_source_files_properties(scan/fixture.cpp PROPERTIES COMPILE_OPTIONS -O1)
@@ -248,6 +250,26 @@ if(WEIR_OCLGRIND)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/scan/oclgrind $<TARGET_FILE:weir_device_tests> ${WEIR_OCLGRIND})
 else()
   add_skipped_test(oclgrind.all "Oclgrind is missing")
+endif()
+
+add_executable(weir_planted_bugs memory/planted_bugs.cpp)
+target_link_libraries(weir_planted_bugs PRIVATE weir OpenCL::OpenCL)
+target_compile_definitions(weir_planted_bugs PRIVATE CL_TARGET_OPENCL_VERSION=120)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Only the program has the sanitizer, and weir does not.
+  add_executable(weir_planted_bugs_asan memory/planted_bugs.cpp)
+  target_link_libraries(weir_planted_bugs_asan PRIVATE weir OpenCL::OpenCL -fsanitize=address)
+  target_compile_options(weir_planted_bugs_asan PRIVATE -fsanitize=address -DCL_TARGET_OPENCL_VERSION=120)
+  set(under_a_tool bash ${CMAKE_CURRENT_SOURCE_DIR}/memory/under_a_tool)
+  add_test(NAME tools.asan_sees_each_block COMMAND ${under_a_tool} asan $<TARGET_FILE:weir_planted_bugs_asan>)
+  foreach(tool valgrind oclgrind)
+    find_program(WEIR_${tool} ${tool})
+    if(WEIR_${tool})
+      add_test(NAME tools.${tool}_sees_each_block COMMAND ${under_a_tool} ${tool} $<TARGET_FILE:weir_planted_bugs>)
+    else()
+      add_skipped_test(tools.${tool}_sees_each_block "${tool} is missing")
+    endif()
+  endforeach()
 endif()
 
 add_executable(weir_heap_test memory/heap_test.cpp support/heap_count.cpp)

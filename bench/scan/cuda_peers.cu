@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include <cub/device/device_scan.cuh>
+#include <cub/device/device_select.cuh>
 
 #include "cuda_peers.hpp"
 
@@ -21,6 +22,14 @@ void must(cudaError_t status) {
 template <class T>
 std::size_t cuda_peers<T>::with_cub(void* storage, std::size_t bytes) const {
   must(cub::DeviceScan::InclusiveSum(storage, bytes, in, out, static_cast<int>(count), stream));
+  return bytes;
+}
+
+template <class T>
+std::size_t cuda_peers<T>::select_with_cub(void* storage, std::size_t bytes, const void* flags,
+                                           void* selected) const {
+  must(cub::DeviceSelect::Flagged(storage, bytes, in, static_cast<const std::uint8_t*>(flags), out,
+                                  static_cast<int*>(selected), static_cast<int>(count), stream));
   return bytes;
 }
 

@@ -8,8 +8,8 @@
 #include "seeds.h"
 
 struct cluster_kernels {
-  std::function<void(const weir::stream& on, weir::span frame, weir::span slots)> mark;
-  std::function<void(const weir::stream& on, weir::span frame, weir::span slots,
+  std::function<void(const weir::stream& on, weir::span frame, weir::span flags)> mark;
+  std::function<void(const weir::stream& on, weir::span frame, weir::span seeds, weir::span count,
                      weir::span clusters)>
       gather;
 };

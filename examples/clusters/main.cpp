@@ -1,7 +1,8 @@
 // clusters DEVICE driver|anonymous|prepared|kept FILE
 //
 // A detector's reconstruction chain. Sparse frames come with pauses between them; each is searched
-// for clusters, which a scan compacts. The file gets each cluster's pixel and charge.
+// for clusters, whose seeds are selected on the device. The file gets each cluster's pixel and
+// charge.
 
 #include <algorithm>
 #include <fstream>
@@ -34,17 +35,23 @@ void expose(std::span<unsigned short> frame, unsigned number) {
 }
 
 struct chain_memory {
-  chain_memory(weir::frame_arena& arena, const weir::scan<unsigned>& scan)
+  chain_memory(weir::frame_arena& arena, const weir::selector& selector)
       : frame(arena.allocate<unsigned short>("frame", sensor_pixels)),
-        slots(arena.allocate<unsigned>("slots", sensor_pixels + 1)) {
-    // No two seeds touch. The scan is over before the first cluster is written.
+        seeds(arena.allocate<int>("seeds", most_seeds)),
+        total(arena.allocate<int>("total", 1)) {
+    // The selection is over before the first cluster is written.
     arena.reuse_group(
-        [&] { workspace = arena.allocate("workspace", scan.workspace_bytes(sensor_pixels)); },
-        [&] { clusters = arena.allocate<unsigned>("clusters", sensor_pixels / 2); });
+        [&] {
+          flags = arena.allocate("flags", sensor_pixels);
+          workspace = arena.allocate("workspace", selector.workspace_bytes(sensor_pixels));
+        },
+        [&] { clusters = arena.allocate<unsigned>("clusters", std::size_t{2} * most_seeds); });
   }
 
   weir::span frame;
-  weir::span slots;
+  weir::span seeds;
+  weir::span total;
+  weir::span flags;
   weir::span workspace;
   weir::span clusters;
 };
@@ -60,11 +67,11 @@ int main(int argc, char** argv) try {
   const std::string setting = argv[2];
   const weir::device device = weir::open(argv[1]);
   const cluster_kernels kernels = load_for(device);
-  const weir::scan<unsigned> scan(device);
+  const weir::selector selector(device);
   const weir::stream stream = device.make_stream();
   weir::pool pool(device, {.keep = {.bytes = setting == "kept" ? std::size_t{64} << 20 : 0},
                            .driver_allocated = setting == "driver"});
-  const auto layout = [&](weir::frame_arena& arena) { return chain_memory(arena, scan); };
+  const auto layout = [&](weir::frame_arena& arena) { return chain_memory(arena, selector); };
   weir::frame_arena arena(pool, weir::frame_arena::measure(pool, layout), stream);
 
   std::ofstream file(argv[3], std::ios::binary);
@@ -74,12 +81,11 @@ int main(int argc, char** argv) try {
     if (setting == "prepared") pool.prepare();  // the trigger comes before the data
     expose(exposure, number);
 
-    const auto [frame, slots, workspace, clusters] = layout(arena);
-    const weir::span total = slots.subspan(slots.size() - sizeof(unsigned), sizeof(unsigned));
+    const auto [frame, seeds, total, flags, workspace, clusters] = layout(arena);
     stream.upload(frame, std::span(exposure));
-    kernels.mark(stream, frame, slots);
-    scan.exclusive(slots, slots, sensor_pixels, workspace, stream, {.total = total});
-    kernels.gather(stream, frame, slots, clusters);
+    kernels.mark(stream, frame, flags);
+    selector.select_indices<int>(flags, seeds, total, sensor_pixels, workspace, stream);
+    kernels.gather(stream, frame, seeds, total, clusters);
 
     unsigned count = 0;
     stream.download(std::span(&count, 1), total);

@@ -2,9 +2,13 @@
 #include "cells.h"
 
 extern "C" __global__ void count_particles(const unsigned* places, unsigned* counts,
-                                           unsigned* ranks, unsigned side, unsigned particles) {
+                                           unsigned* ranks, unsigned char* flags, unsigned side,
+                                           unsigned particles) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < particles) ranks[i] = atomicAdd(&counts[cell_of(places, i, side)], 1U);
+  if (i >= particles) return;
+  const unsigned cell = cell_of(places, i, side);
+  ranks[i] = atomicAdd(&counts[cell], 1U);
+  flags[i] = is_in_the_halo(cell, side);
 }
 
 extern "C" __global__ void scatter_particles(const unsigned* places, const unsigned* starts,

@@ -7,3 +7,8 @@ DEVICE unsigned cell_of(GLOBAL const unsigned* places, unsigned particle, unsign
   const unsigned z = (place[2] >> 16) * (2 * side) >> 16;
   return (z * side + y) * side + x;
 }
+
+/// Whether it is in the lowest layer of cells, which the next domain needs a copy of.
+DEVICE unsigned char is_in_the_halo(unsigned cell, unsigned side) {
+  return cell < side * side ? 1 : 0;
+}

@@ -7,9 +7,9 @@
 #include "box.hpp"
 
 struct cell_kernels {
-  /// Counts each cell's particles, and gives each particle its rank among them.
+  /// Counts each cell's particles, and gives each particle its rank among them and its halo flag.
   std::function<void(const weir::stream& on, weir::span places, weir::span counts, weir::span ranks,
-                     unsigned side)>
+                     weir::span flags, unsigned side)>
       count;
   std::function<void(const weir::stream& on, weir::span places, weir::span starts, weir::span ranks,
                      weir::span sorted, unsigned side)>

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <type_traits>
-#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -13,6 +12,23 @@
 #include <weir/stream.hpp>
 
 namespace weir {
+
+namespace detail {
+
+/// Tells types apart in a program without RTTI.
+struct type_tag {
+  const char* (*signature)();
+};
+
+template <class Kernel>
+const char* signature_with() {
+  return __PRETTY_FUNCTION__;
+}
+
+template <class Kernel>
+inline constexpr type_tag tag_of{&signature_with<Kernel>};
+
+}  // namespace detail
 
 /// Where a kernel runs, and where its temporary memory comes from.
 class WEIR_API kernel_context {
@@ -72,10 +88,11 @@ class WEIR_API kernel_manager {
     slot& at = slots_[index];
     if constexpr (sizeof...(Arguments) != 0 || std::is_default_constructible_v<Kernel>) {
       if (!at.kernel) {
-        at = {std::make_shared<Kernel>(std::forward<Arguments>(arguments)...), &typeid(Kernel)};
+        at = {std::make_shared<Kernel>(std::forward<Arguments>(arguments)...),
+              &detail::tag_of<Kernel>};
       }
     }
-    if (!at.kernel || *at.type != typeid(Kernel)) refuse_type(index, typeid(Kernel));
+    if (at.type != &detail::tag_of<Kernel>) check_type(index, detail::tag_of<Kernel>);
     return *static_cast<Kernel*>(at.kernel.get());
   }
 
@@ -107,11 +124,11 @@ class WEIR_API kernel_manager {
  private:
   struct slot {
     std::shared_ptr<void> kernel;
-    const std::type_info* type = nullptr;
+    const detail::type_tag* type = nullptr;
   };
 
   [[noreturn]] void refuse_index(std::size_t index) const;
-  [[noreturn]] void refuse_type(std::size_t index, const std::type_info& asked) const;
+  void check_type(std::size_t index, const detail::type_tag& asked) const;
 
   std::vector<slot> slots_;
 };

@@ -43,7 +43,7 @@ struct native_span {
 
 // These retain what they are given, so the program may release its own reference at any time.
 
-/// The device must have OpenCL 1.2.
+/// The device must have OpenCL 1.2. The same pair always gives the same device.
 [[nodiscard]] WEIR_API device adopt_context(_cl_context* context, _cl_device_id* id);
 /// An out-of-order queue gets a barrier at each free and around each of weir's own commands.
 [[nodiscard]] WEIR_API stream adopt_stream(const device& owner, _cl_command_queue* queue,

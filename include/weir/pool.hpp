@@ -45,6 +45,12 @@ struct pool_options {
   keep_limits keep{};
   /// Takes segments from the driver's own allocator (`malloc` on `cpu`), and maps no pages itself.
   bool driver_allocated = false;
+  /// On OpenCL, each block is a `cl_mem` of its own, which can have sub-buffers or back an image.
+  /// It may be up to a third larger than the block. Other back ends have no need of it.
+  bool whole_buffers = false;
+  /// Finds writes outside a block or after its free, and missing waits; see `pool::check`. It is
+  /// slow, and its guards count against the budget.
+  bool checked = false;
 };
 
 /// A label names the blocks that were allocated in a `label_scope` of that name, at any depth.
@@ -160,6 +166,11 @@ class WEIR_API pool {
   void wake(const wake_options& options = {});
 
   [[nodiscard]] pool_stats stats() const;
+
+  /// Waits for the streams that have the pool's blocks. Then throws `weir::error` if any fault has
+  /// been found since the last call, with each one's block, label and offset.
+  /// Throws `weir::invalid_argument` if the pool is not checked.
+  void check();
 
   /// Makes all that the pool holds resident, in the background. It changes no byte, and work may
   /// run meanwhile. The event is for the host: no command needs it, and `stream::wait` skips it.

@@ -21,18 +21,27 @@ struct scan_options {
   std::optional<T> initial = std::nullopt;
   /// Where to leave the initial value combined with all items.
   span total{};
+  /// An unsigned integer of 4 or 8 bytes on the device, by this span's size. If it is less than the
+  /// call's count when the stream gets there, only so many items are read and written.
+  span count{};
+  /// On `cpu`, the most threads to use; 0 for one on each core. It does not change the result.
+  unsigned threads = 0;
 };
 
 /// Running sums, minima, maxima or any associative operator. It never allocates and never waits.
 /// Copies refer to the same kernels, and any thread may use them.
-template <class T>
+///
+/// A sum may take narrower input: `scan<std::uint32_t, std::uint8_t>` turns flags into offsets.
+template <class T, class Input = T>
 class scan {
   static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= detail::largest_scan_item);
 
  public:
   /// Loads the kernels. Integer sums wrap around. A NaN makes all later results NaN.
   explicit scan(const device& owner, scan_op op = scan_op::sum)
-      : engine_(detail::load_scan(owner, as_number(), op)), neutral_(neutral_of(op)) {}
+      : engine_(detail::load_scan(owner, as_number(), op)), neutral_(neutral_of(op)) {
+    detail::check_scan_input(*engine_, as_input());
+  }
 
   /// For each back end's `make_scan`.
   explicit scan(detail::scan_handle engine) : engine_(std::move(engine)) {}
@@ -47,7 +56,8 @@ class scan {
     return detail::scan_workspace_bytes(*engine_, count);
   }
 
-  /// Enqueues `out[i] = in[0] + ... + in[i]` for the first `count` items. `out` may be `in`.
+  /// Enqueues `out[i] = in[0] + ... + in[i]` for the first `count` items. `out` may be `in`,
+  /// unless the input is narrower.
   ///
   /// `temporary` is a span of `workspace_bytes(count)` or more, at any address and with any
   /// contents, which nothing else uses until the stream has passed the scan. It may also be a
@@ -58,14 +68,14 @@ class scan {
   template <class Temporary = span>
   void inclusive(span in, span out, std::size_t count, Temporary&& temporary, const stream& on,
                  const scan_options<T>& options = {}) const {
-    run({in, out, options.total, count, true, initial(options, count == 0)}, temporary, on);
+    run(in, out, count, true, options, temporary, on);
   }
 
   /// The same, for `out[i] = initial + in[0] + ... + in[i - 1]`.
   template <class Temporary = span>
   void exclusive(span in, span out, std::size_t count, Temporary&& temporary, const stream& on,
                  const scan_options<T>& options = {}) const {
-    run({in, out, options.total, count, false, initial(options, true)}, temporary, on);
+    run(in, out, count, false, options, temporary, on);
   }
 
  private:
@@ -79,6 +89,21 @@ class scan {
     return wide ? number::u64 : number::u32;
   }
 
+  static constexpr detail::scan_input as_input() {
+    if constexpr (std::is_same_v<Input, T>) {
+      return detail::same_input;
+    } else if constexpr (std::is_same_v<Input, float> && std::is_same_v<T, double>) {
+      return detail::f32_input;
+    } else {
+      static_assert(std::is_integral_v<Input> && std::is_integral_v<T> && sizeof(Input) < sizeof(T),
+                    "the input is a narrower integer, or a float for sums in double");
+      constexpr bool has_sign = std::is_signed_v<Input>;
+      if (sizeof(Input) == 1) return has_sign ? detail::i8_input : detail::u8_input;
+      if (sizeof(Input) == 2) return has_sign ? detail::i16_input : detail::u16_input;
+      return has_sign ? detail::i32_input : detail::u32_input;
+    }
+  }
+
   static constexpr T neutral_of(scan_op op) {
     using limits = std::numeric_limits<T>;
     if (op == scan_op::sum) return 0;
@@ -88,15 +113,18 @@ class scan {
     return op == scan_op::minimum ? limits::max() : limits::lowest();
   }
 
-  [[nodiscard]] const T* initial(const scan_options<T>& options, bool needed) const {
-    if (options.initial) return &*options.initial;
-    return needed && neutral_ ? &*neutral_ : nullptr;
-  }
-
   template <class Temporary>
-  void run(const detail::scan_request& request, Temporary& temporary, const stream& on) const {
-    const detail::workspace_loan loan(temporary, workspace_bytes(request.count), on);
-    detail::run_scan(*engine_, request, loan.memory(), on);
+  void run(span in, span out, std::size_t count, bool inclusive, const scan_options<T>& options,
+           Temporary& temporary, const stream& on) const {
+    const bool may_be_none = count == 0 || !options.count.empty();
+    const bool needs_a_start = !inclusive || (may_be_none && !options.total.empty());
+    const T* initial = options.initial ? &*options.initial : nullptr;
+    if (initial == nullptr && needs_a_start && neutral_) initial = &*neutral_;
+    const detail::workspace_loan loan(temporary, workspace_bytes(count), on);
+    detail::run_scan(*engine_,
+                     {in, out, options.total, count, inclusive, initial, options.count, as_input(),
+                      options.threads},
+                     loan.memory(), on);
   }
 
   detail::scan_handle engine_;

@@ -171,7 +171,6 @@ class WEIR_API scratchpad {
   }
 
   span allocate_anew(memory kind, std::size_t bytes, std::size_t alignment, bool captured = false);
-  buffer take(memory kind, std::size_t least, std::size_t wanted, std::size_t alignment);
   void upload_parts(std::span<const host_array> parts, std::span<span> placed);
   chunk& chunk_at(std::size_t index) noexcept;
   void return_to(const position& marked) noexcept;

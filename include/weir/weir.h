@@ -1,8 +1,8 @@
 // weir for C99 and C++17. Each function does what its C++ namesake does, under the same rules.
 //
 // A function that returns a status changes its results only if that is WEIR_OK. Handles may be
-// destroyed in any order, except that a pool must outlive the scratchpads that draw on it.
-// Destroying null does nothing.
+// destroyed in any order, except that a pool must outlive the scratchpads and workspaces that
+// draw on it. Destroying null does nothing.
 //
 // A struct that may grow starts with its own size: `weir_pool_options o = {sizeof o};`. Every other
 // option is 0 by default, and null stands for all the defaults.
@@ -34,7 +34,9 @@ typedef struct weir_capture weir_capture;
 typedef struct weir_pool weir_pool;
 typedef struct weir_buffer weir_buffer;
 typedef struct weir_scratchpad weir_scratchpad;
+typedef struct weir_workspace weir_workspace;
 typedef struct weir_scan weir_scan;
+typedef struct weir_selector weir_selector;
 typedef struct weir_hasher weir_hasher;
 typedef struct weir_tree_builder weir_tree_builder;
 
@@ -151,6 +153,8 @@ typedef struct weir_pool_options {
   int64_t driver_allocated;
   size_t keep_bytes;
   int64_t keep_idle_milliseconds;  ///< 0 for the default.
+  int64_t whole_buffers;
+  int64_t checked;
 } weir_pool_options;
 
 typedef struct weir_pool_stats {
@@ -178,6 +182,8 @@ WEIR_API weir_status weir_pool_allocate_spillable(weir_pool* pool, size_t bytes,
                                                   weir_buffer** allocated);
 WEIR_API weir_status weir_pool_get_stats(const weir_pool* pool, weir_pool_stats* stats);
 WEIR_API weir_status weir_pool_trim(weir_pool* pool);
+/// WEIR_ERROR if a checked pool has found faults, which `weir_last_error` then lists.
+WEIR_API weir_status weir_pool_check(weir_pool* pool);
 
 /// Memory of the program's, which destroying the buffer does not free. On OpenCL and Metal, `bytes`
 /// may be anything up to the native buffer's size.
@@ -249,18 +255,32 @@ WEIR_API weir_status weir_scratchpad_allocate(weir_scratchpad* scratch, int kind
 /// Frees all that it has given out, in its stream's order.
 WEIR_API weir_status weir_scratchpad_reset(weir_scratchpad* scratch);
 
-// Scans
+// Workspaces
+
+/// `from` may be null, for the device's default pool.
+WEIR_API weir_status weir_workspace_create(weir_stream* on, weir_pool* from,
+                                           weir_workspace** created);
+WEIR_API void weir_workspace_destroy(weir_workspace* workspace);
+WEIR_API weir_status weir_workspace_lend(weir_workspace* workspace, size_t bytes, weir_span* lent);
+
+// Scans and selection
 
 enum { WEIR_INT32, WEIR_UINT32, WEIR_INT64, WEIR_UINT64, WEIR_FLOAT, WEIR_DOUBLE };
+/// Only as the input of a wider sum.
+enum { WEIR_INT8 = WEIR_DOUBLE + 1, WEIR_UINT8, WEIR_INT16, WEIR_UINT16 };
 enum { WEIR_SUM, WEIR_MINIMUM, WEIR_MAXIMUM };
 
 typedef struct weir_scan_options {
   size_t struct_size;
   const void* initial;  ///< One item on the host, which is read during the call.
   weir_span total;
+  weir_span count;
+  size_t threads;
 } weir_scan_options;
 
 WEIR_API weir_status weir_scan_create(weir_device* device, int type, int op, weir_scan** created);
+WEIR_API weir_status weir_scan_create_wider_sum(weir_device* device, int type, int input,
+                                                weir_scan** created);
 WEIR_API void weir_scan_destroy(weir_scan* scan);
 WEIR_API size_t weir_scan_workspace_bytes(const weir_scan* scan, size_t count);
 WEIR_API weir_status weir_scan_inclusive(const weir_scan* scan, weir_span in, weir_span out,
@@ -269,6 +289,25 @@ WEIR_API weir_status weir_scan_inclusive(const weir_scan* scan, weir_span in, we
 WEIR_API weir_status weir_scan_exclusive(const weir_scan* scan, weir_span in, weir_span out,
                                          size_t count, weir_span workspace, weir_stream* on,
                                          const weir_scan_options* options);
+
+typedef struct weir_select_options {
+  size_t struct_size;
+  weir_span count;
+  size_t threads;
+} weir_select_options;
+
+WEIR_API weir_status weir_selector_create(weir_device* device, weir_selector** created);
+WEIR_API void weir_selector_destroy(weir_selector* selector);
+WEIR_API size_t weir_selector_workspace_bytes(const weir_selector* selector, size_t count);
+WEIR_API weir_status weir_select(const weir_selector* selector, size_t item_bytes, weir_span in,
+                                 weir_span flags, weir_span out, weir_span selected, size_t count,
+                                 weir_span workspace, weir_stream* on,
+                                 const weir_select_options* options);
+/// `index_bytes` is 4 or 8.
+WEIR_API weir_status weir_select_indices(const weir_selector* selector, size_t index_bytes,
+                                         weir_span flags, weir_span out, weir_span selected,
+                                         size_t count, weir_span workspace, weir_stream* on,
+                                         const weir_select_options* options);
 
 // Poseidon trees
 

@@ -14,6 +14,7 @@
 #include <weir/recording.hpp>
 #include <weir/scan.hpp>
 #include <weir/scratchpad.hpp>
+#include <weir/select.hpp>
 #include <weir/sharing.hpp>
 #include <weir/span.hpp>
 #include <weir/spill.hpp>

@@ -24,6 +24,9 @@ class WEIR_API workspace {
 
   /// Grows now if it is smaller. Throws what `pool::allocate` does, and is then as it was.
   void reserve(std::size_t bytes);
+  /// Grows if it must, and gives its first `bytes` for your own kernel or library. They are aligned
+  /// as a pool's blocks are, and serve the work that is enqueued on the stream before the next use.
+  [[nodiscard]] span lend(std::size_t bytes);
   [[nodiscard]] std::size_t size() const noexcept { return block_.size(); }
 
  private:

@@ -10,7 +10,7 @@ gpu_allocator::fronts& gpu_allocator::at(int gpu) {
   if (fronts* const known = made_[index]) return *known;
   const std::lock_guard lock(making_);
   if (made_[index] == nullptr) {
-    const cuda::pointer_pool lasting(open("cuda:" + std::to_string(gpu)), {.budget = budget_},
+    const cuda::pointer_pool lasting(open("cuda:" + std::to_string(gpu)), options_,
                                      {.eager_fences = false, .announced_captures = true});
     if (!recording_.file.empty()) {
       lasting.pool().start_recording(

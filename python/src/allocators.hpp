@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstddef>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,7 +37,7 @@ class gpu_allocator final : public framework_allocator {
     std::unique_ptr<gpu_memory> for_pytorch;
   };
 
-  explicit gpu_allocator(std::optional<std::size_t> budget) : budget_(budget) {}
+  explicit gpu_allocator(const pool_options& options) : options_(options) {}
 
   pool& pool_at(int index) override { return at(index).lasting.pool(); }
   std::vector<pool*> pools() override;
@@ -47,7 +46,7 @@ class gpu_allocator final : public framework_allocator {
   void record_each(const std::string& prefix, std::size_t last_events);
 
  private:
-  std::optional<std::size_t> budget_;
+  pool_options options_;
   detail::long_lock making_;
   std::array<std::atomic<fronts*>, 128> made_{};  // they last as long as the process
   recording_options recording_;
@@ -55,7 +54,7 @@ class gpu_allocator final : public framework_allocator {
 
 class host_allocator final : public framework_allocator {
  public:
-  explicit host_allocator(std::optional<std::size_t> budget) : pool_(cpu_, {.budget = budget}) {}
+  explicit host_allocator(const pool_options& options) : pool_(cpu_, options) {}
 
   pool& pool_at(int index) override;
   std::vector<pool*> pools() override { return {&pool_}; }

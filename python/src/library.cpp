@@ -55,11 +55,12 @@ bridge* weir_py_bridge() {
   return &all();
 }
 
-int weir_py_make(bool on_host, std::size_t budget_or_0, framework_allocator** made) {
+int weir_py_make(bool on_host, std::size_t budget_or_0, bool checked, framework_allocator** made) {
   return attempt([&] {
-    const auto budget = budget_or_0 != 0 ? std::optional(budget_or_0) : std::nullopt;
-    if (on_host) *made = all().host = new host_allocator(budget);
-    if (!on_host) *made = all().gpus = new gpu_allocator(budget);
+    const weir::pool_options options{
+        .budget = budget_or_0 != 0 ? std::optional(budget_or_0) : std::nullopt, .checked = checked};
+    if (on_host) *made = all().host = new host_allocator(options);
+    if (!on_host) *made = all().gpus = new gpu_allocator(options);
   });
 }
 
@@ -75,6 +76,12 @@ int weir_py_stats(framework_allocator* from, int index, std::size_t* figures) {
 
 int weir_py_trim(framework_allocator* from, int index) {
   return attempt([&] { from->pool_at(index).trim(); });
+}
+
+int weir_py_check(framework_allocator* from, int index) {
+  return attempt([&] {
+    for (weir::pool* each : chosen(from, index)) each->check();
+  });
 }
 
 int weir_py_sleep(framework_allocator* from, int index, bool keeps, const char* const* labels,

@@ -1,7 +1,9 @@
 """The pools behind the frameworks."""
 
+import atexit
 import os
 import re
+import sys
 from collections.abc import Iterable
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from decimal import Decimal
@@ -36,10 +38,30 @@ def _array(labels: Labels) -> tuple[object, int]:
 class Allocator:
     """The pools behind one kind of device. `index` is the number of a GPU."""
 
-    def __init__(self, *, on_host: bool, budget: int | None) -> None:
+    def __init__(self, *, on_host: bool, budget: int | None, checked: bool = False) -> None:
         self._budget = budget
+        self._checked = checked or os.environ.get("WEIR_CHECKED") in ("1", "separate")
         self._pools = c_void_p()
-        call("py_make", on_host, budget or 0, byref(self._pools))
+        call("py_make", on_host, budget or 0, checked, byref(self._pools))
+        if self._checked:
+            atexit.register(self._report_faults, os.getpid())
+
+    def _report_faults(self, process: int) -> None:
+        try:
+            if process == os.getpid():
+                self.check()
+        except RuntimeError as faults:
+            print(f"weir: a checked pool has ended with faults:\n{faults}", file=sys.stderr)
+
+    @property
+    def checked(self) -> bool:
+        """Whether blocks have guards."""
+        return self._checked
+
+    def check(self, *, index: int | None = None) -> None:
+        """Waits for the device. Raises RuntimeError if anything was written outside a block or
+        after its free, with the block, its label and the offset."""
+        call("py_check", self._pools, -1 if index is None else index)
 
     @property
     def budget(self) -> int | None:
@@ -95,11 +117,13 @@ class Allocator:
 _on_gpus: Allocator | None = None
 
 
-def gpu_pools(budget: int | None) -> Allocator:
+def gpu_pools(budget: int | None, *, checked: bool) -> Allocator:
     """All frameworks in a process share them. None is made before a GPU is used."""
     global _on_gpus
     if _on_gpus is None:
-        _on_gpus = Allocator(on_host=False, budget=budget)
+        _on_gpus = Allocator(on_host=False, budget=budget, checked=checked)
+    elif checked and not _on_gpus.checked:
+        raise ValueError("PyTorch and CuPy share one pool; give checked=True to the first call")
     elif budget not in (None, _on_gpus.budget):
         raise ValueError(
             f"PyTorch and CuPy share one pool, whose budget is {_on_gpus.budget} already; "

@@ -17,7 +17,7 @@ _in_pytorch: set[str] = set()
 
 
 def use_in_pytorch(
-    device: Literal["cuda", "cpu"] = "cuda", *, budget: Size | None = None
+    device: Literal["cuda", "cpu"] = "cuda", *, budget: Size | None = None, checked: bool = False
 ) -> Allocator:
     """From now on, tensors on that kind of device come from weir, within `budget` on each.
 
@@ -36,7 +36,10 @@ def use_in_pytorch(
     if device == "cuda" and torch.cuda.is_initialized():
         raise RuntimeError("PyTorch has started CUDA already; call weir.use_in_pytorch() earlier")
     hook = load_hook(device)
-    pools = gpu_pools(most) if device == "cuda" else Allocator(on_host=True, budget=most)
+    if device == "cuda":
+        pools = gpu_pools(most, checked=checked)
+    else:
+        pools = Allocator(on_host=True, budget=most, checked=checked)
     hook.weir_install(c_void_p(library.weir_py_bridge()))
     if device == "cuda":
         _labels.listeners.append(hook.weir_note_label)
@@ -63,11 +66,11 @@ class Block:
             self._call("py_free", self._gpu, self.address, self._freed_on)
 
 
-def use_in_cupy(*, budget: Size | None = None) -> Allocator:
+def use_in_cupy(*, budget: Size | None = None, checked: bool = False) -> Allocator:
     """From now on, arrays come from weir, in the order of the stream that is current then."""
     import cupy
 
-    pools = gpu_pools(parse_budget(budget))
+    pools = gpu_pools(parse_budget(budget), checked=checked)
 
     def allocate(size: int) -> object:
         gpu, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()

@@ -12,9 +12,10 @@ library.weir_py_bridge.restype = c_void_p
 _PARAMETERS: dict[str, list[Any]] = {
     "label_push": [c_char_p],
     "label_pop": [],
-    "py_make": [c_bool, c_size_t, c_void_p],
+    "py_make": [c_bool, c_size_t, c_bool, c_void_p],
     "py_stats": [c_void_p, c_int, c_void_p],
     "py_trim": [c_void_p, c_int],
+    "py_check": [c_void_p, c_int],
     "py_sleep": [c_void_p, c_int, c_bool, c_void_p, c_size_t],
     "py_wake": [c_void_p, c_int, c_void_p, c_size_t],
     "py_start_recording": [c_void_p, c_int, c_char_p, c_size_t],

@@ -50,6 +50,7 @@ def _explain(recording: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m weir", description=__doc__, allow_abbrev=False)
     parser.add_argument("--budget", help='for each GPU, as in "70 GiB"')
+    parser.add_argument("--checked", action="store_true", help="find writes outside tensors")
     parser.add_argument(
         "--reports",
         type=Path,
@@ -65,6 +66,8 @@ def main() -> None:
     given = parser.parse_args()
     if not given.is_module and not Path(given.script).exists():
         parser.error(f"there is no script {given.script}")
+    if given.checked:
+        os.environ.setdefault("WEIR_CHECKED", "1")  # so that it reaches spawned processes
     try:
         _start(parse_budget(given.budget))
         given.reports.mkdir(parents=True, exist_ok=True)

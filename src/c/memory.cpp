@@ -1,8 +1,9 @@
-// Pools, buffers, spans and scratchpads.
+// Pools, buffers, spans, scratchpads and workspaces.
 
 #include <variant>
 
 #include <weir/scratchpad.hpp>
+#include <weir/workspace.hpp>
 
 #include "c/boundary.hpp"
 #include "c/natives.hpp"
@@ -20,6 +21,10 @@ struct weir_buffer {
 struct weir_scratchpad {
   weir::scratchpad scratch;
   weir::scratchpad::position start = scratch.mark();
+};
+
+struct weir_workspace {
+  weir::workspace kept;
 };
 
 namespace {
@@ -51,7 +56,9 @@ weir_status weir_pool_create(weir_device* device, const weir_pool_options* optio
                                           .initial_bytes = given.initial_bytes,
                                           .host_limit_bytes = limit_from(given.host_limit_bytes),
                                           .keep = keep,
-                                          .driver_allocated = given.driver_allocated != 0})};
+                                          .driver_allocated = given.driver_allocated != 0,
+                                          .whole_buffers = given.whole_buffers != 0,
+                                          .checked = given.checked != 0})};
   });
 }
 
@@ -87,6 +94,10 @@ weir_status weir_pool_get_stats(const weir_pool* pool, weir_pool_stats* stats) {
 
 weir_status weir_pool_trim(weir_pool* pool) {
   return c::attempt([&] { c::given(pool, "the pool").pool.trim(); });
+}
+
+weir_status weir_pool_check(weir_pool* pool) {
+  return c::attempt([&] { c::pool_of(pool).check(); });
 }
 
 weir_status weir_buffer_adopt(weir_device* device, void* native, size_t bytes,
@@ -184,4 +195,21 @@ weir_status weir_scratchpad_allocate(weir_scratchpad* scratch, int kind, size_t 
 
 weir_status weir_scratchpad_reset(weir_scratchpad* scratch) {
   return c::attempt([&] { c::given(scratch, "the scratchpad").scratch.rewind(scratch->start); });
+}
+
+weir_status weir_workspace_create(weir_stream* on, weir_pool* from, weir_workspace** created) {
+  return c::produce(created, [&] {
+    const weir::stream& user = c::stream_of(on);
+    return new weir_workspace{from != nullptr ? weir::workspace(user, from->pool)
+                                              : weir::workspace(user)};
+  });
+}
+
+void weir_workspace_destroy(weir_workspace* workspace) {
+  delete workspace;
+}
+
+weir_status weir_workspace_lend(weir_workspace* workspace, size_t bytes, weir_span* lent) {
+  return c::produce(lent,
+                    [&] { return c::to_c(c::given(workspace, "the workspace").kept.lend(bytes)); });
 }

@@ -7,6 +7,7 @@ target_sources(weir_pool PRIVATE
   host_region.cpp
   ledger.cpp
   operands.cpp
+  order_book.cpp
   page_table.cpp
   stacks.cpp
   stream_state.cpp)

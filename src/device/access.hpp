@@ -86,8 +86,9 @@ struct access {
 
   /// Whether it is known to be passed, without a question to any driver.
   static bool is_known_done(const event& point) {
-    const auto* const source = dynamic_cast<const stream_state*>(point.source_.get());
-    return !point.source_ || (source != nullptr && source->completed() >= point.epoch_);
+    if (!point.source_) return true;
+    const stream_state* const source = point.source_->as_stream();
+    return source != nullptr && source->completed() >= point.epoch_;
   }
 
   static span span_at(const location& place) {
@@ -119,6 +120,12 @@ inline stream stream_behind(const device& owner, const event& point) {
     throw invalid_argument("an event from a capture has no native form");
   const stream made = owner.make_stream();
   made.wait(point);
+  return made;
+}
+
+/// For a stream that is the program's, or that waits for a native event.
+inline stream as_adopted(stream made) {
+  access::state(made).note_adopted();
   return made;
 }
 

@@ -146,6 +146,8 @@ struct memory_traits {
   /// Whether the driver may wait for all the device's work when it takes such memory back.
   bool release_waits_for_device = false;
   bool watches_blocks = false;
+  /// Whether a block of a segment has a handle that can do less than the segment's own.
+  bool has_sub_buffers = false;
 };
 
 struct segment_request {
@@ -155,6 +157,8 @@ struct segment_request {
   std::size_t alignment = 1;
   /// Otherwise, memory that the device shares with the host is an anonymous mapping.
   bool driver_allocated = false;
+  /// It is never divided, and has no bytes beyond those asked for.
+  bool is_one_block = false;
 };
 
 /// Functions that return a region give null when the driver is out of memory, and throw

@@ -6,6 +6,7 @@
 #include "device/access.hpp"
 #include "device/graphs.hpp"
 #include "device/operands.hpp"
+#include "device/order_book.hpp"
 
 namespace weir {
 namespace detail {
@@ -22,6 +23,7 @@ location locate_on(const stream_state& on, const span& memory, std::size_t bytes
   if (place.base != nullptr && &place.base->device() != &on.device()) {
     refuse_device("the memory", place.base->device(), on.device());
   }
+  note_touch(on, place);
   return place;
 }
 
@@ -56,11 +58,16 @@ void* span::checked_host_pointer(std::size_t alignment) const {
 }
 
 bool event::done() const {
-  return !source_ || source_->has_passed(epoch_);
+  if (!source_) return true;
+  if (!source_->has_passed(epoch_)) return false;
+  detail::note_wait(nullptr, source_->as_stream(), epoch_);
+  return true;
 }
 
 void event::synchronize() const {
-  if (source_) source_->wait_on_host(epoch_);
+  if (!source_) return;
+  source_->wait_on_host(epoch_);
+  detail::note_wait(nullptr, source_->as_stream(), epoch_);
 }
 
 void stream::upload_bytes(span to, const void* from, std::size_t bytes) const {
@@ -83,6 +90,8 @@ void stream::copy(span to, span from) const {
       detail::refuse_device("the memory", each->device(), own);
   }
   detail::check_apart({"the target", target}, {"the source", source});
+  detail::note_touch(*state_, target);
+  detail::note_touch(*state_, source);
   if (!from.empty()) state_->copy(target, source);
 }
 
@@ -97,7 +106,9 @@ event stream::record() const {
 }
 
 void stream::wait(const event& point) const {
-  if (point.source_) point.source_->hold_back(*state_, point.epoch_);
+  if (!point.source_) return;
+  point.source_->hold_back(*state_, point.epoch_);
+  detail::note_wait(state_.get(), point.source_->as_stream(), point.epoch_);
 }
 
 void stream::synchronize() const {

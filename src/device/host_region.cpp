@@ -13,10 +13,11 @@ namespace {
 
 class heap_pages final : public host_pager {
  public:
-  static std::unique_ptr<host_pager> allocate(std::size_t bytes, std::size_t alignment) {
-    alignment = std::max(alignment, host_page_bytes());
-    void* const start = std::aligned_alloc(alignment, round_up(bytes, alignment));
-    if (start == nullptr) return nullptr;
+  static std::unique_ptr<host_pager> allocate(const segment_request& wanted) {
+    const std::size_t unit = wanted.is_one_block ? 1 : host_page_bytes();
+    const std::size_t alignment = std::max({wanted.alignment, unit, sizeof(void*)});
+    void* start = nullptr;
+    if (posix_memalign(&start, alignment, round_up(wanted.bytes, unit)) != 0) return nullptr;
     return std::make_unique<heap_pages>(static_cast<std::byte*>(start));
   }
 
@@ -37,7 +38,7 @@ class heap_pages final : public host_pager {
 std::unique_ptr<region> host_region::make(std::shared_ptr<device_state> device,
                                           const segment_request& wanted) {
   std::unique_ptr<host_pager> pages =
-      wanted.driver_allocated ? heap_pages::allocate(wanted.bytes, wanted.alignment)
+      wanted.driver_allocated ? heap_pages::allocate(wanted)
                               : anonymous_pages::allocate(wanted.bytes, wanted.alignment);
   if (!pages) return nullptr;
   return std::make_unique<host_region>(std::move(device), std::move(pages));

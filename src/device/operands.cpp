@@ -5,6 +5,7 @@
 
 #include "core/sizes.hpp"
 #include "device/access.hpp"
+#include "device/order_book.hpp"
 
 namespace weir::detail {
 namespace {
@@ -16,7 +17,8 @@ std::string with_size(const char* name, const location& place) {
 }  // namespace
 
 operand algorithm_call::take(const char* name, span given, std::size_t bytes) const {
-  const location whole = access::locate(given);
+  const device_state& owner = on.device();
+  location whole = access::locate(given);
   if (whole.base != nullptr && &whole.base->device() != &owner) {
     refuse_device(with_size(name, whole).c_str(), whole.base->device(), owner);
   }
@@ -26,7 +28,10 @@ operand algorithm_call::take(const char* name, span given, std::size_t bytes) co
                            std::to_string(item_bytes) + " bytes needs " +
                            (bytes == SIZE_MAX ? "more than there can be" : std::to_string(bytes)));
   }
-  return {name, bytes != 0 ? access::locate(given.subspan(0, bytes)) : location{}};
+  if (bytes == 0) return {name, {}};
+  whole.size = bytes;
+  note_touch(on, whole);
+  return {name, whole};
 }
 
 operand algorithm_call::take(const char* name, span given) const {
@@ -34,16 +39,15 @@ operand algorithm_call::take(const char* name, span given) const {
   return take(name, given, __builtin_mul_overflow(count, item_bytes, &bytes) ? SIZE_MAX : bytes);
 }
 
-void check_aligned(const operand& items, std::size_t alignment) {
-  if (items.place.size == 0 || start_of(items.place) % alignment == 0) return;
+void refuse_alignment(const operand& items, std::size_t alignment) {
   throw invalid_argument(std::string(items.name) + " is not aligned to " +
                          std::to_string(alignment) + " bytes, as its items must be");
 }
 
-void check_apart(const operand& one, const operand& other, bool may_be_equal) {
+void check_filled_apart(const operand& one, const operand& other, bool may_be_equal) {
   const location& a = one.place;
   const location& b = other.place;
-  if (a.size == 0 || b.size == 0 || a.base->address_space() != b.base->address_space()) return;
+  if (a.base->address_space() != b.base->address_space()) return;
   const std::size_t shared = excess(std::min(start_of(a) + a.size, start_of(b) + b.size),
                                     std::max(start_of(a), start_of(b)));
   if (shared == 0 || (may_be_equal && shared == a.size)) return;

@@ -15,7 +15,7 @@ struct operand {
 
 /// One call, as in "a scan of 100 items of 4 bytes".
 struct algorithm_call {
-  const device_state& owner;
+  const stream_state& on;
   const char* what;
   std::size_t count;
   std::size_t item_bytes;
@@ -35,7 +35,17 @@ inline std::byte* host_address(const location& place) {
   return place.size != 0 ? place.base->host() + place.offset : nullptr;
 }
 
-void check_aligned(const operand& items, std::size_t alignment);
-void check_apart(const operand& one, const operand& other, bool may_be_equal = false);
+[[noreturn]] void refuse_alignment(const operand& items, std::size_t alignment);
+void check_filled_apart(const operand& one, const operand& other, bool may_be_equal);
+
+/// The alignment is a power of two.
+inline void check_aligned(const operand& items, std::size_t alignment) {
+  if (items.place.size != 0 && (start_of(items.place) & (alignment - 1)) != 0)
+    refuse_alignment(items, alignment);
+}
+
+inline void check_apart(const operand& one, const operand& other, bool may_be_equal = false) {
+  if (one.place.size != 0 && other.place.size != 0) check_filled_apart(one, other, may_be_equal);
+}
 
 }  // namespace weir::detail

@@ -3,6 +3,7 @@
 #include <weir/error.hpp>
 
 #include "device/access.hpp"
+#include "device/order_book.hpp"
 
 namespace weir::detail {
 namespace {
@@ -22,6 +23,7 @@ stream_state::stream_state(std::shared_ptr<device_state> device, stream_traits t
       id_(next_stream_id++) {}
 
 stream_state::~stream_state() {
+  if (order_book::is_open()) order_book::forget(*this);
   device_->return_slot(slot_);
 }
 
@@ -61,6 +63,7 @@ epoch stream_state::poll() {
 }
 
 void stream_state::wait_on_host(epoch sealed) {
+  note_wait(nullptr, this, sealed);
   if (completed() >= sealed) return;
   use_driver(device_->backend());
   block_host(sealed);
@@ -76,6 +79,7 @@ void stream_state::wait_on_host_until(epoch sealed,
 }
 
 bool stream_state::wait_for(stream_state& other, epoch sealed) {
+  note_wait(this, &other, sealed);
   if (&other == this || other.completed() >= sealed) return false;
   const std::lock_guard lock(order_);
   if (waits_for(other, sealed) || !takes_work()) return false;

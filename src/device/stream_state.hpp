@@ -54,6 +54,9 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] bool eager() const { return traits_.eager; }
   [[nodiscard]] bool serves_one_pool() const { return traits_.serves_one_pool; }
   [[nodiscard]] virtual bool closed() const { return closed_; }
+  /// Whether it may have waits that weir has not made.
+  [[nodiscard]] bool is_adopted() const { return adopted_ || traits_.borrowed; }
+  void note_adopted() { adopted_ = true; }
 
   /// Whether it may be fenced on behalf of earlier frees. An eager stream that is gone would
   /// otherwise keep for ever the blocks whose own fence failed.
@@ -78,12 +81,19 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   epoch seal();
   /// Seals only if `needed` is still open. Returns whether it did.
   bool seal_through(epoch needed);
+  /// An epoch, sealed, that covers all the work so far.
+  epoch fence() {
+    const epoch now = open();
+    seal_through(now);
+    return now;
+  }
   /// Asks the driver, if any fence is outstanding, and gives the completed epoch.
   epoch poll();
   bool has_passed(epoch sealed) final { return completed() >= sealed || poll() >= sealed; }
   void wait_on_host(epoch sealed) final;
   /// As `wait_on_host`, but it gives up at the deadline.
   virtual void wait_on_host_until(epoch sealed, std::chrono::steady_clock::time_point deadline);
+  [[nodiscard]] const stream_state* as_stream() const final { return this; }
   void hold_back(stream_state& waiter, epoch sealed) final;
   /// Holds back later work until `other` has passed a sealed epoch. False if it already does.
   bool wait_for(stream_state& other, epoch sealed);
@@ -176,6 +186,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   std::atomic<epoch> sealed_{0};
   std::atomic<epoch> completed_{0};
   std::atomic<bool> closed_{false};
+  std::atomic<bool> adopted_{false};
   long_lock order_;  // keeps fences and waits in the order of their epochs
   known_waits waits_;
   // Of its last capture, under the lock of the device's `capture_book`.

@@ -18,6 +18,7 @@ class timeline {
   virtual bool has_passed(epoch point) = 0;
   virtual void wait_on_host(epoch point) = 0;
   [[nodiscard]] virtual bool is_captured_point() const { return false; }
+  [[nodiscard]] virtual const stream_state* as_stream() const { return nullptr; }
   /// Makes a stream wait. No command depends on work in the background, so that does nothing.
   virtual void hold_back(stream_state& /*waiter*/, epoch /*point*/) {}
 };

@@ -6,6 +6,14 @@
 #include "memory/spill/spill_state.hpp"
 
 namespace weir {
+namespace {
+
+void put_guards_back(detail::pool_state& state) {
+  if (state.checks() != nullptr && state.stats().sleeping_bytes == 0 && !state.device().capturing())
+    state.checks()->after_wake();
+}
+
+}  // namespace
 
 pool::pool(const device& owner, const pool_options& options)
     : state_(detail::pool_state::make(detail::access::state(owner), options)),
@@ -47,11 +55,19 @@ shared_buffer pool::allocate_shared(std::size_t bytes, const stream& on) {
 }
 
 void pool::sleep(const sleep_options& options) {
-  sleep_->sleep(options, [&]() -> detail::pool_state& { return spill_->host(); });
+  detail::checker* const checks = state_->device().capturing() ? nullptr : state_->checks();
+  if (checks != nullptr) checks->before_sleep();
+  try {
+    sleep_->sleep(options, [&]() -> detail::pool_state& { return spill_->host(); });
+  } catch (const std::exception&) {
+    put_guards_back(*state_);
+    throw;
+  }
 }
 
 void pool::wake(const wake_options& options) {
   sleep_->wake(options);
+  put_guards_back(*state_);
   try {
     if (detail::pool_state* host = spill_->host_if_used()) host->trim();
   } catch (const error&) {
@@ -92,6 +108,14 @@ void pool::write_recording() {
 
 void pool::stop_recording() {
   state_->write_recording(true);
+}
+
+void pool::check() {
+  if (state_->checks() == nullptr)
+    throw invalid_argument("the pool is not checked; make it with {.checked = true}");
+  state_->checks()->check();
+  detail::pool_state* const host = spill_->host_if_used();
+  if (host != nullptr && host->checks() != nullptr) host->checks()->check();
 }
 
 void pool::trim() {

@@ -76,7 +76,7 @@ class helper_threads {
   }
 
   long_lock one_job_;
-  std::size_t most_ = usable_cores() - 1;
+  std::size_t most_ = usable_threads() - 1;
   std::size_t started_ = 0;
   void (*work_)(void*) = nullptr;
   void* context_ = nullptr;
@@ -86,6 +86,11 @@ class helper_threads {
 };
 
 }  // namespace
+
+std::size_t usable_threads() noexcept {
+  static const std::size_t cores = usable_cores();
+  return cores;
+}
 
 void run_with_helpers(std::size_t helpers, void (*work)(void*), void* context) noexcept {
   // Never destroyed, since its threads never end.

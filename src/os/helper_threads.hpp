@@ -4,6 +4,9 @@
 
 namespace weir::detail {
 
+/// The cores that the process could use when this was first asked.
+std::size_t usable_threads() noexcept;
+
 /// Calls `work(context)` on this thread, and on as many of `helpers` others as are free and arrive
 /// before it is done. So the calls must share the job out among themselves, and must not throw.
 /// Returns when all have. It allocates only to start a thread, once for each core.

@@ -68,7 +68,7 @@ void hasher::hash(std::size_t arity, span in, span out, std::size_t count, span 
   const detail::device_state& owner = access::state(state_->owner());
   detail::stream_state& queue = access::state(on);
   detail::check_device("the hasher", owner, queue.device());
-  const detail::algorithm_call call{owner, "a batch", count, arity * sizeof(node)};
+  const detail::algorithm_call call{queue, "a batch", count, arity * sizeof(node)};
   const detail::operand inputs = call.take("the input", in);
   const detail::operand digests = call.take("the output", out, count * sizeof(node));
   const detail::operand flag = call.take("the fault", fault, sizeof(std::uint32_t));

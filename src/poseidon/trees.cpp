@@ -45,7 +45,8 @@ tree_builder::tree_builder(const hasher& kernels, tree_shape shape, span workspa
     : kernels_(kernels), stream_(on), sink_(std::move(sink)) {
   const detail::device_state& owner = access::state(access::state(kernels).owner());
   detail::check_device("the hasher", owner, access::state(on).device());
-  const detail::algorithm_call call{owner, "a tree in batches", shape.batch, sizeof(node)};
+  const detail::algorithm_call call{access::state(on), "a tree in batches", shape.batch,
+                                    sizeof(node)};
   check_aligned(call.take("the workspace", workspace, workspace_bytes(shape)), 4);
   workspace_ = workspace.subspan(0, workspace_bytes(shape));
   fault_ = workspace.subspan(0, sizeof(std::uint32_t));
@@ -64,7 +65,7 @@ void tree_builder::check_input(span nodes, std::size_t count, std::size_t layers
     throw invalid_argument("the tree takes " + std::to_string(missing) + " more leaves, and not " +
                            std::to_string(count));
   }
-  const detail::algorithm_call call{access::state(stream_).device(), "a batch", count,
+  const detail::algorithm_call call{access::state(stream_), "a batch", count,
                                     layers * sizeof(node)};
   const detail::operand input = call.take("the input", nodes);
   check_aligned(input, 4);

@@ -20,6 +20,8 @@ struct builtin_scan {
     return narrow ? layout_of<std::uint32_t> : layout_of<std::uint64_t>;
   }
 
+  [[nodiscard]] bool widens() const { return op == scan_op::sum && type != number::f32; }
+
   // As OpenCL C and Metal both spell them. The operands are `l` and `r`.
   [[nodiscard]] const char* type_name() const {
     constexpr std::array names{"int", "uint", "long", "ulong", "float", "double"};

@@ -8,12 +8,9 @@
 
 #include "core/sizes.hpp"
 #include "device/stream_state.hpp"
+#include "scan/arguments.hpp"
 
 namespace weir::detail {
-
-/// Up to here a scan is one launch and has no workspace.
-inline constexpr std::size_t small_scan_items = 16'384;
-inline constexpr std::size_t workspace_alignment = 64;
 
 /// The value of one item, of any type.
 struct alignas(largest_scan_item) any_item {
@@ -27,20 +24,27 @@ struct scan_job {
   location out;
   location total;
   location workspace;
+  location counted;
   std::size_t count = 0;  ///< 0 only with a total and an initial value.
   bool inclusive = false;
   bool has_initial = false;  ///< Always, if it is exclusive.
+  scan_input input = same_input;
+  unsigned threads = 0;
 };
 
 class scan_engine {
  public:
-  scan_engine(const device& owner, item_layout item) : owner_(owner), item_(item) {}
+  scan_engine(const device& owner, item_layout item, bool widens)
+      : owner_(owner), item_(item), widens_(widens) {}
   scan_engine(const scan_engine&) = delete;
   scan_engine& operator=(const scan_engine&) = delete;
   virtual ~scan_engine() = default;
 
   [[nodiscard]] const device& owner() const { return owner_; }
   [[nodiscard]] item_layout item() const { return item_; }
+
+  /// Whether it is a built-in sum, which can widen its input.
+  [[nodiscard]] bool widens() const { return widens_; }
 
   /// For counts that are not small. It never falls as they rise, and never overflows.
   [[nodiscard]] virtual std::size_t workspace_bytes(std::size_t count) const noexcept = 0;
@@ -50,6 +54,7 @@ class scan_engine {
  private:
   device owner_;
   item_layout item_;
+  bool widens_;
 };
 
 }  // namespace weir::detail

@@ -6,6 +6,8 @@
 namespace weir::detail {
 
 struct add_items {
+  static constexpr bool widens = true;
+
   template <class T>
   WEIR_ANYWHERE T operator()(T left, T right) const {
     return left + right;

@@ -1,4 +1,4 @@
-// The host's side of <weir/detail/scan_runs.h>, for OpenCL, Metal and SYCL.
+// The host's side of <weir/detail/runs.h>, and of the scans over it on OpenCL, Metal and SYCL.
 #pragma once
 
 #include <cstddef>
@@ -17,24 +17,34 @@ unsigned lanes_for(item_layout item, std::size_t most_lanes);
 /// For kernels built from source, whose type may be a vector, which is aligned to its size.
 item_layout aligned_as_a_vector(item_layout item);
 /// The sizes that such kernels need, as macros.
-std::string run_definitions(item_layout item, unsigned lanes);
+std::string run_definitions(item_layout item, bool widens, unsigned lanes);
+
+/// How a launch of runs.h is shaped.
+struct run_shape {
+  unsigned lanes;
+  std::size_t step_items;
+
+  /// The most partial results that `count` items or fewer leave.
+  [[nodiscard]] std::size_t partials(std::size_t count) const;
+  /// For a call that has a workspace. On a CPU, it is 1 or else always the same.
+  [[nodiscard]] std::size_t groups(std::size_t count, std::size_t item_bytes) const;
+};
 
 class run_scan_engine : public scan_engine {
  public:
-  run_scan_engine(const device& owner, item_layout item, unsigned lanes)
-      : scan_engine(owner, item), lanes_(lanes) {}
+  run_scan_engine(const device& owner, item_layout item, bool widens, unsigned lanes)
+      : scan_engine(owner, item, widens), lanes_(lanes) {}
 
   [[nodiscard]] std::size_t workspace_bytes(std::size_t count) const noexcept final;
   void enqueue(const scan_job& job, stream_state& on) const final;
 
  protected:
   [[nodiscard]] unsigned lanes() const { return lanes_; }
-  /// On a CPU, `groups` is 1 or else always the same. Refuses memory that kernels cannot use.
+  /// Refuses memory that kernels cannot use.
   virtual void launch(const scan_job& job, const run_launch& pass, stream_state& on) const = 0;
 
  private:
-  [[nodiscard]] std::size_t most_runs() const;
-  [[nodiscard]] std::size_t step_items() const;
+  [[nodiscard]] run_shape shape() const;
 
   unsigned lanes_;
 };

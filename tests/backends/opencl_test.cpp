@@ -1,6 +1,7 @@
 #include <CL/cl.h>
 
 #include <optional>
+#include <random>
 
 #include <weir/opencl.hpp>
 
@@ -260,6 +261,79 @@ TEST_F(opencl_backend, an_adopted_sub_device_is_retained) {
   EXPECT_EQ(references(), before);
   clReleaseContext(own);
   for (cl_device_id each : parts) clReleaseDevice(each);
+}
+
+TEST_F(opencl_backend, a_context_is_one_device_however_often_it_is_adopted) {
+  const device opened = open("opencl");
+  for (const device& first : {*gpu, opened}) {
+    const device second = opencl::adopt_context(opencl::context(first), id);
+    EXPECT_EQ(&default_pool(first), &default_pool(second));
+    EXPECT_NO_THROW(second.make_stream().fill(pool(first).allocate(8, first.make_stream()), 0));
+  }
+}
+
+TEST_F(opencl_backend, a_whole_buffer_can_be_cut_and_back_an_image) {
+  for (const bool checked : {false, true}) {
+    pool memory(*gpu, {.whole_buffers = true, .checked = checked});
+    const stream work = gpu->make_stream();
+    const buffer before = memory.allocate(100, work);
+    const buffer block = memory.allocate(8 * kib, work);
+    const auto [handle, offset] = opencl::native(block);
+    ASSERT_EQ(offset, 0U);
+    const cl_buffer_region half{4 * kib, 4 * kib};
+    cl_int status = CL_SUCCESS;
+    cl_mem part = clCreateSubBuffer(handle, 0, CL_BUFFER_CREATE_TYPE_REGION, &half, &status);
+    ASSERT_EQ(status, CL_SUCCESS);
+    work.fill(opencl::adopt_memory(*gpu, part), 5);
+    EXPECT_TRUE(holds_only(work, span(block).subspan(4 * kib, 4 * kib), 5));
+    clReleaseMemObject(part);
+
+    const cl_image_format format{CL_RGBA, CL_UNSIGNED_INT8};
+    cl_image_desc shape{};
+    shape.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER;
+    shape.image_width = 2 * kib;
+    shape.buffer = handle;
+    cl_mem image = clCreateImage(context, 0, &format, &shape, nullptr, &status);
+    ASSERT_EQ(status, CL_SUCCESS);
+    clReleaseMemObject(image);
+  }
+  EXPECT_THROW(pool(*gpu, {.initial_bytes = mib, .whole_buffers = true}), invalid_argument);
+}
+
+TEST_F(opencl_backend, whole_buffers_are_reused_within_a_budget_and_never_shared) {
+  pool memory(*gpu, {.budget = 16 * mib, .whole_buffers = true});
+  const std::array streams{gpu->make_stream(), gpu->make_stream()};
+  const auto frame = [&](unsigned seed, std::size_t stream_count) {
+    std::minstd_rand random(seed);
+    std::array<buffer, 6> blocks;
+    for (int i = 0; i < 100; ++i) {
+      const stream& on = streams.at(random() % stream_count);
+      const std::size_t bytes = 1 + random() % ((stream_count * mib) >> random() % 8);
+      buffer& block = blocks.at(random() % blocks.size());
+      block.reset();
+      block = memory.allocate(bytes, on, std::size_t{1} << random() % 13);
+      on.fill(block, 1);
+      const auto [handle, offset] = opencl::native(block);
+      ASSERT_EQ(offset, 0U);
+      const auto size = detail::cl_info<std::size_t>(clGetMemObjectInfo, handle, CL_MEM_SIZE);
+      ASSERT_LE(size, (bytes + kib) * 4 / 3);
+      ASSERT_EQ(detail::cl_info<cl_mem>(clGetMemObjectInfo, handle, CL_MEM_ASSOCIATED_MEMOBJECT),
+                nullptr);
+      check_invariants(memory);
+    }
+  };
+  for (int i = 0; i < 2; ++i) frame(1, 1);
+  const std::size_t warm = memory.stats().driver_allocations;
+  frame(1, 1);
+  EXPECT_EQ(memory.stats().driver_allocations, warm);
+  for (unsigned seed = 2; seed < 12; ++seed) frame(seed, 2);
+
+  const std::vector<planned_buffer> plans{
+      {.bytes = 100}, {.bytes = 7 * mib}, {.bytes = 8 * mib}, {.bytes = 9 * mib}};
+  const std::vector<place> places = memory.predict(plans);
+  const std::vector<spillable_buffer> all = memory.allocate_all(plans, streams[0]);
+  for (std::size_t i = 0; i < all.size(); ++i) EXPECT_EQ(all[i].where(), places[i]);
+  EXPECT_EQ(places[2], place::device);
 }
 
 TEST_F(opencl_backend, objects_of_another_context_are_refused) {

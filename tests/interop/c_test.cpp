@@ -5,8 +5,13 @@
 #include <numeric>
 #include <thread>
 
+#include <weir/cuda.hpp>
+#include <weir/metal.hpp>
+#include <weir/opencl.hpp>
+
 #include "conformance/suite.hpp"
 #include "os/descriptor.hpp"
+#include "support/sycl.hpp"
 
 #define OK(call) ASSERT_EQ(call, WEIR_OK) << weir_last_error()
 #define REFUSED(call, text)               \
@@ -37,9 +42,16 @@ using c_stream = owned<weir_stream, weir_stream_destroy>;
 using c_scan = owned<weir_scan, weir_scan_destroy>;
 
 struct c_objects {
-  explicit c_objects(const std::string& name, std::size_t budget = 0) {
-    const weir_pool_options options{sizeof(options), budget, WEIR_MEMORY_DEVICE, 0, 0, 0, 0, 0};
-    EXPECT_EQ(weir_device_open(name.c_str(), gpu.out()), WEIR_OK);
+  c_objects() = default;
+  explicit c_objects(const std::string& name, std::size_t budget = 0) { start(name, budget); }
+
+  /// It opens the device, unless it has one.
+  void start(const std::string& name, std::size_t budget) {
+    const weir_pool_options options{
+        sizeof(options), budget, WEIR_MEMORY_DEVICE, 0, 0, 0, 0, 0, 0, 0};
+    if (gpu == nullptr) {
+      EXPECT_EQ(weir_device_open(name.c_str(), gpu.out()), WEIR_OK);
+    }
     EXPECT_EQ(weir_stream_create(gpu, nullptr, work.out()), WEIR_OK);
     EXPECT_EQ(weir_pool_create(gpu, &options, memory.out()), WEIR_OK);
   }
@@ -66,7 +78,7 @@ TEST_P(conformance, c_scans_with_a_scratchpads_workspace) {
   weir_span workspace{};
   const std::int32_t initial = 5;
   std::int32_t total = 0;
-  weir_scan_options options{sizeof(options), &initial, {}};
+  weir_scan_options options{sizeof(options), &initial, {}, {}, 1};
   OK(weir_scan_create(c.gpu, WEIR_INT32, WEIR_SUM, scan.out()));
   OK(weir_pool_allocate(c.memory, bytes, c.work, 0, data.out()));
   OK(weir_scratchpad_create(c.work, c.memory, scratch.out()));
@@ -87,8 +99,71 @@ TEST_P(conformance, c_scans_with_a_scratchpads_workspace) {
   EXPECT_EQ(c.stats().live_bytes, bytes);
 }
 
-TEST_P(conformance, c_adopts_the_native_handles_that_it_gives_out) {
+TEST_P(conformance, c_selects_and_sums_flags_in_a_lent_workspace_of_a_checked_pool) {
   const c_objects c(gpu().info().name);
+  weir_pool_options options{};
+  options.struct_size = sizeof(options);
+  options.checked = 1;
+  c_pool checked;
+  owned<weir_workspace, weir_workspace_destroy> kept;
+  owned<weir_selector, weir_selector_destroy> selector;
+  c_scan scan;
+  c_buffer flags;
+  c_buffer sums;
+  c_buffer out;
+  weir_span number{};
+  OK(weir_pool_create(c.gpu, &options, checked.out()));
+  OK(weir_workspace_create(c.work, checked, kept.out()));
+  OK(weir_workspace_lend(kept, 4, &number));
+  OK(weir_selector_create(c.gpu, selector.out()));
+  REFUSED(weir_scan_create_wider_sum(c.gpu, WEIR_FLOAT, WEIR_UINT8, scan.out()), "narrower");
+  OK(weir_scan_create_wider_sum(c.gpu, WEIR_UINT32, WEIR_UINT8, scan.out()));
+  for (c_buffer* each : {&flags, &sums, &out})
+    OK(weir_pool_allocate(checked, 16, c.work, 0, each->out()));
+
+  const std::array<std::uint8_t, 4> marks{0, 200, 0, 100};
+  std::array<std::uint32_t, 2> selected{};
+  std::array<std::uint32_t, 2> indices{};
+  const weir_span marked = weir_buffer_span(flags);
+  const weir_span result = weir_buffer_span(out);
+  EXPECT_EQ(weir_selector_workspace_bytes(selector, 4), 0U);
+  OK(weir_stream_upload(c.work, marked, marks.data(), 4));
+  OK(weir_scan_inclusive(scan, marked, weir_buffer_span(sums), 4, {}, c.work, nullptr));
+  OK(weir_select(selector, 4, weir_buffer_span(sums), marked, result, number, 4, {}, c.work,
+                 nullptr));
+  OK(weir_stream_download(c.work, selected.data(), result, 8));
+  OK(weir_select_indices(selector, 4, marked, result, number, 4, {}, c.work, nullptr));
+  OK(weir_stream_download(c.work, indices.data(), result, 8));
+  OK(weir_stream_synchronize(c.work));
+  EXPECT_THAT(selected, testing::ElementsAre(200, 300));
+  EXPECT_THAT(indices, testing::ElementsAre(1, 3));
+  OK(weir_pool_check(checked));
+  REFUSED(weir_pool_check(c.memory), "not checked");
+}
+
+/// On OpenCL and SYCL it is a new context, whose device has a name of its own.
+void adopt_through_c(const device& like, c_device& adopted) {
+  const std::string& name = like.info().name;
+  if (name.starts_with("cuda")) {
+    OK(weir_device_adopt("cuda", cuda::context(like), nullptr, adopted.out()));
+  } else if (name.starts_with("metal")) {
+    OK(weir_device_adopt("metal", nullptr, metal::native(like), adopted.out()));
+  } else if (name.starts_with("opencl")) {
+    OK(weir_device_adopt("opencl", new_opencl_context(like).get(), opencl::native(like),
+                         adopted.out()));
+  }
+#ifdef WEIR_TESTS_SYCL
+  if (name.starts_with("sycl")) {
+    const auto [context, id] = new_sycl_context(like);
+    OK(weir_device_adopt("sycl", context.get(), id.get(), adopted.out()));
+  }
+#endif
+}
+
+TEST_P(conformance, c_adopts_the_native_handles_that_it_gives_out) {
+  c_objects c;
+  adopt_through_c(gpu(), c.gpu);
+  c.start(gpu().info().name, 0);
   c_buffer data;
   OK(weir_pool_allocate(c.memory, 1024, c.work, 0, data.out()));
   OK(weir_stream_fill(c.work, weir_buffer_span(data), 1));
@@ -191,7 +266,7 @@ TEST(c_api, labels_reach_sleep_and_a_recording_and_residency_is_reported) {
   OK(weir_pool_get_residency(c.memory, &residency));
   EXPECT_EQ(residency.resident_bytes, 9 * mib);
 
-  const weir_pool_options by_driver{sizeof(by_driver), 0, WEIR_MEMORY_DEVICE, 0, 0, 1, 0, 0};
+  const weir_pool_options by_driver{sizeof(by_driver), 0, WEIR_MEMORY_DEVICE, 0, 0, 1, 0, 0, 0, 0};
   c_pool segments;
   OK(weir_pool_create(c.gpu, &by_driver, segments.out()));
   REFUSED(weir_pool_sleep(segments, nullptr), "segments");
@@ -223,14 +298,14 @@ TEST(c_api, a_buffer_and_an_event_go_over_a_socket) {
 TEST(c_api, structs_of_an_older_or_a_newer_program_work) {
   const c_objects c("cpu");
   struct {
-    weir_pool_options known{2 * sizeof(std::size_t), mib, 99, SIZE_MAX, 0, 0, 0, 0};
+    weir_pool_options known{2 * sizeof(std::size_t), mib, 99, SIZE_MAX, 0, 0, 0, 0, 0, 0};
     std::size_t later = 0;
   } options;
   c_pool older;
   c_pool newer;
   c_pool never;
   OK(weir_pool_create(c.gpu, &options.known, older.out()));
-  options.known = {sizeof(options), mib, WEIR_MEMORY_DEVICE, 0, 0, 0, 0, 0};
+  options.known = {sizeof(options), mib, WEIR_MEMORY_DEVICE, 0, 0, 0, 0, 0, 0, 0};
   OK(weir_pool_create(c.gpu, &options.known, newer.out()));
   options.later = 1;
   REFUSED(weir_pool_create(c.gpu, &options.known, never.out()), "an option is set that weir");

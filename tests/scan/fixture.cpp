@@ -11,9 +11,6 @@ extern const void* const own_scan_kernels;
 namespace weir::test {
 namespace {
 
-constexpr std::array<std::string_view, 8> scan_forms{
-    "cpu", "cuda", "metal", "opencl", "opencl_for_gpus", "sim", "sycl", "sycl_for_gpus"};
-
 /// Numbers drift both ways, so that minima and maxima keep changing. Sums of these floats are exact
 /// in any order. Products of these matrices and maps never fall to 0.
 template <class T, class Combine>

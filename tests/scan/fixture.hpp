@@ -1,6 +1,7 @@
 // Every form of the scans: each back end, and the kernels for GPUs forced on CPU drivers too.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <optional>
 #include <random>
@@ -13,6 +14,9 @@
 #include "support/fixtures.hpp"
 
 namespace weir::test {
+
+inline constexpr std::array<std::string_view, 8> scan_forms{
+    "cpu", "cuda", "metal", "opencl", "opencl_for_gpus", "sim", "sycl", "sycl_for_gpus"};
 
 using bytes = std::vector<std::uint8_t>;
 
@@ -47,6 +51,7 @@ class scans : public testing::TestWithParam<std::string_view> {
   [[nodiscard]] static bool on(std::string_view backend) { return GetParam().starts_with(backend); }
   /// Whether a CPU acts out a GPU's lanes, which is slow.
   [[nodiscard]] static bool acted();
+  [[nodiscard]] static detail::kernel_shape shape();
 
   [[nodiscard]] subject builtin(detail::number type, scan_op op = scan_op::sum) const;
   /// `compose`, on the item of that size.
@@ -77,8 +82,6 @@ class scans : public testing::TestWithParam<std::string_view> {
   std::mt19937 random_{1};
 
  private:
-  [[nodiscard]] static detail::kernel_shape shape();
-
   std::optional<device> opened_;
   std::optional<stream> work_;
   std::optional<pool> pool_;

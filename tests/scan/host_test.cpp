@@ -19,6 +19,7 @@ TEST_P(scans, every_instruction_set_of_the_processor_gives_the_same) {
     for (int which = 0; which < 18; ++which) {
       const subject tried = builtin(detail::number(which / 3), scan_op(which % 3));
       for (std::size_t count = 0; count < 20; ++count) expect_right(tried, count);
+      for (const std::size_t count : {63, 64, 65, 257}) expect_right(tried, count);
       if (which % 4 == 0) expect_right(tried, mib / tried.item_bytes + 77);
     }
   }

@@ -42,6 +42,10 @@ inline unsigned __ballot_sync(unsigned /*whole_warp*/, bool vote) {
   return bits;
 }
 
+inline int __popc(unsigned bits) {
+  return __builtin_popcount(bits);
+}
+
 inline int __ffs(int bits) {
   return __builtin_ffs(bits);
 }

@@ -16,6 +16,7 @@
 #include "image_pipeline/filters.cu"
 #include "neighbour_list/cells.cu"
 #include "poseidon/cuda/kernels.cu"
+#undef WEIR_FUNCTION  // the scans have their own
 #include "renderer/shade.cu"
 #include "scan/cuda/kernels.cu"
 #include "scan/own_kernels.cu"
@@ -90,6 +91,7 @@ twin twin_for(void (*kernel)(Parameters...), runner run, bool takes_null) {
   { #kernel, twin_for(kernel, run_in_fibers, true) }
 
 const std::map<std::string, twin>& twins() {
+  using detail::cuda_select::weir_select;
   using detail::poseidon_scalar::weir_poseidon_add;
   using detail::poseidon_scalar::weir_poseidon_hash;
   // clang-format off
@@ -105,6 +107,8 @@ const std::map<std::string, twin>& twins() {
       FIBERS(weir_minimum_u64), FIBERS(weir_minimum_f32), FIBERS(weir_minimum_f64),
       FIBERS(weir_maximum_i32), FIBERS(weir_maximum_u32), FIBERS(weir_maximum_i64),
       FIBERS(weir_maximum_u64), FIBERS(weir_maximum_f32), FIBERS(weir_maximum_f64),
+      FIBERS(weir_sum_u32_widening), FIBERS(weir_sum_u64_widening), FIBERS(weir_sum_f64_widening),
+      FIBERS(weir_select),
       FIBERS(compose_1), FIBERS(compose_12), FIBERS(compose_16), FIBERS(compose_64),
   };
   // clang-format on

@@ -5,14 +5,25 @@
 #include <cstring>
 #include <thread>
 
+#include "backends/opencl/device.hpp"
 #include "memory/pool/pool_state.hpp"
 
 namespace weir::test {
+
+// Under AddressSanitizer, blocks of cpu pools would otherwise not lie in the pool that is tested.
+// NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has started
+[[maybe_unused]] const int checks_are_off_by_default = setenv("WEIR_CHECKED", "0", 0);
 
 std::size_t repeats(std::size_t in_full) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no test changes it
   if (std::getenv("WEIR_TESTS_IN_FULL") != nullptr) return in_full;
   return in_full / (sanitized || emulated ? 50 : 5);
+}
+
+std::shared_ptr<void> new_opencl_context(const device& like) {
+  cl_device_id id = detail::opencl_device_of(like).id();
+  return {detail::cl().clCreateContext(nullptr, 1, &id, nullptr, nullptr, nullptr),
+          detail::cl().clReleaseContext};
 }
 
 bool has_opencl() try {

@@ -39,6 +39,8 @@ inline constexpr bool emulated = false;
 #endif
 
 bool has_opencl();
+/// A `cl_context` for the same hardware.
+std::shared_ptr<void> new_opencl_context(const device& like);
 
 /// How often a test repeats: `in_full` times under `./dev test --long counts`. Otherwise it is a
 /// fifth of that, or a fiftieth where the code runs slowly.

@@ -15,4 +15,7 @@ detail::scan_handle load_compose_on_sycl(const device& owner, std::size_t item_b
 
 event through_a_sycl_event(const device& owner, const event& point);
 
+/// A `sycl::context` for the same hardware, and its `sycl::device`.
+std::pair<std::shared_ptr<void>, std::shared_ptr<void>> new_sycl_context(const device& like);
+
 }  // namespace weir::test

@@ -31,4 +31,9 @@ event through_a_sycl_event(const device& owner, const event& point) {
   return sycl::adopt_event(owner, sycl::native(owner, point));
 }
 
+std::pair<std::shared_ptr<void>, std::shared_ptr<void>> new_sycl_context(const device& like) {
+  const auto id = std::make_shared<::sycl::device>(sycl::native(like));
+  return {std::make_shared<::sycl::context>(*id), id};
+}
+
 }  // namespace weir::test

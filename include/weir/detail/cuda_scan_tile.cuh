@@ -5,13 +5,24 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <weir/detail/cuda_look_back.cuh>
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is not for device code
 namespace weir::detail {
 
-template <class T, class Combine>
+__device__ inline unsigned long long cuda_true_count(const cuda_scan_values& given,
+                                                     const void* counted) {
+  if (given.counted_bytes == 0) return given.count;
+  const unsigned long long found = given.counted_bytes == 4
+                                       ? *static_cast<const unsigned*>(counted)
+                                       : *static_cast<const unsigned long long*>(counted);
+  return found < given.count ? found : given.count;
+}
+
+/// With `Widens`, the input is narrower than the items.
+template <class T, class Combine, bool Widens>
 struct cuda_scan_block {
   /// What the items so far come to, if there were any.
   struct prefix {
@@ -23,11 +34,12 @@ struct cuda_scan_block {
     }
   };
 
-  const T* in;
+  const void* in;
   T* out;
   T* total;
   unsigned long long count;
-  int mode;
+  scan_mode mode;
+  scan_input input;
   cuda_scan_shared<T>& shared;
 
   /// Without a workspace there is one block, which scans the tiles in turn.
@@ -35,11 +47,11 @@ struct cuda_scan_block {
   __device__ void run(unsigned long long* workspace, prefix carry) const {
     using look_back = cuda_look_back<T, Combine>;
     const look_back others(workspace, shared);
-    if (count == 0 && threadIdx.x == 0) *total = carry.value;
+    if (count == 0 && total != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *total = carry.value;
     unsigned tile = workspace != nullptr ? others.take_tile() : 0;
     for (; std::size_t{tile} * tile_items < count; ++tile) {
       const std::size_t first = std::size_t{tile} * tile_items;
-      pack held[rows];
+      pack held[rows]{};
       load(first, held);
       const T warp_total = scan_in_warp(held);
       if (lane() == 0) shared.warp_totals[warp()] = warp_total;
@@ -62,9 +74,11 @@ struct cuda_scan_block {
   static constexpr unsigned rows = cuda_tile(sizeof(T)).rows;
   static constexpr unsigned tile_items = cuda_tile(sizeof(T)).items();
 
-  struct alignas(16 % sizeof(T) == 0 ? pack_items * sizeof(T) : alignof(T)) pack {
-    T item[pack_items];
+  template <class Item>
+  struct alignas(16 % sizeof(Item) == 0 ? pack_items * sizeof(Item) : alignof(Item)) pack_of {
+    Item item[pack_items];
   };
+  using pack = pack_of<T>;
 
   __device__ static unsigned lane() { return threadIdx.x % cuda_warp_lanes; }
   __device__ static unsigned warp() { return threadIdx.x / cuda_warp_lanes; }
@@ -92,18 +106,39 @@ struct cuda_scan_block {
     return count - first < tile_items ? static_cast<unsigned>(count - first) : tile_items;
   }
 
-  __device__ bool moves_packs(const T* items, std::size_t first) const {
+  template <class Pack>
+  [[nodiscard]] __device__ bool moves_packs(const void* items, std::size_t first) const {
     return valid_items(first) == tile_items &&
-           reinterpret_cast<std::uintptr_t>(items) % alignof(pack) == 0;
+           reinterpret_cast<std::uintptr_t>(items) % alignof(Pack) == 0;
+  }
+
+  __device__ void load(std::size_t first, pack (&held)[rows]) const {
+    if constexpr (!Widens) {
+      load_as<T>(first, held);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      load_as<float>(first, held);
+    } else {
+      if (input == u8_input) load_as<std::uint8_t>(first, held);
+      if (input == i8_input) load_as<std::int8_t>(first, held);
+      if (input == u16_input) load_as<std::uint16_t>(first, held);
+      if (input == i16_input) load_as<std::int16_t>(first, held);
+      if constexpr (sizeof(T) == 8) {
+        if (input == u32_input) load_as<std::uint32_t>(first, held);
+        if (input == i32_input) load_as<std::int32_t>(first, held);
+      }
+    }
   }
 
   /// Past the end, the last item stands in: it changes no result, and is one the operator accepts.
-  __device__ void load(std::size_t first, pack (&held)[rows]) const {
-    const T* const items = in + first;
-    if (moves_packs(in, first)) {
+  template <class Input>
+  __device__ void load_as(std::size_t first, pack (&held)[rows]) const {
+    const Input* const items = static_cast<const Input*>(in) + first;
+    if (moves_packs<pack_of<Input>>(in, first)) {
 #pragma unroll
       for (unsigned r = 0; r < rows; ++r) {
-        held[r] = *reinterpret_cast<const pack*>(items + start_of(r));
+        const auto row = *reinterpret_cast<const pack_of<Input>*>(items + start_of(r));
+#pragma unroll
+        for (unsigned k = 0; k < pack_items; ++k) held[r].item[k] = static_cast<T>(row.item[k]);
       }
       return;
     }
@@ -112,7 +147,7 @@ struct cuda_scan_block {
     for (unsigned r = 0; r < rows; ++r) {
 #pragma unroll
       for (unsigned k = 0; k < pack_items; ++k) {
-        held[r].item[k] = items[start_of(r) + k < last ? start_of(r) + k : last];
+        held[r].item[k] = static_cast<T>(items[start_of(r) + k < last ? start_of(r) + k : last]);
       }
     }
   }
@@ -154,7 +189,7 @@ struct cuda_scan_block {
   __device__ void finish(std::size_t first, pack (&held)[rows], prefix before_warp) const {
     const unsigned valid = valid_items(first);
     const bool has_the_total = total != nullptr && first + valid == count;
-    const bool whole = moves_packs(out, first);
+    const bool whole = moves_packs<pack>(out, first);
     T last_row_end = before_warp.value;
 #pragma unroll
     for (unsigned r = 0; r < rows; ++r) {

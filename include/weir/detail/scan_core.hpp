@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include <weir/api.h>
@@ -42,6 +43,9 @@ struct scan_request {
   std::size_t count;
   bool inclusive;
   const void* initial;  ///< Null if there is none.
+  span counted{};
+  scan_input input = same_input;
+  unsigned threads = 0;
 };
 
 /// An operator that the host runs. Counts are not 0.
@@ -54,9 +58,13 @@ class host_operator {
     bool inclusive;
     /// Nobody will read the output while it is still in a cache.
     bool past_the_caches;
+    /// If it is not null, it gets just what `reduce` would give.
+    void* reduced = nullptr;
   };
 
   virtual ~host_operator() = default;
+  /// Whether the bits of a result never depend on how the items are grouped.
+  [[nodiscard]] virtual bool is_exact() const = 0;
   virtual void reduce(const void* in, std::size_t count, void* result) const = 0;
   /// Starts from `carry` and leaves the total there.
   virtual void scan(const stretch& items, void* carry) const = 0;
@@ -67,6 +75,8 @@ class host_callable final : public host_operator {
  public:
   explicit host_callable(Combine combine) : combine_(std::move(combine)) {}
 
+  [[nodiscard]] bool is_exact() const override { return std::is_integral_v<T>; }
+
   void reduce(const void* in, std::size_t count, void* result) const override {
     const T* const items = static_cast<const T*>(in);
     T running = items[0];
@@ -75,7 +85,8 @@ class host_callable final : public host_operator {
   }
 
   void scan(const stretch& items, void* carry) const override {
-    const auto [in, out, count, inclusive, past_the_caches] = items;
+    const auto [in, out, count, inclusive, past_the_caches, reduced] = items;
+    if (reduced != nullptr) reduce(in, count, reduced);
     T running = *static_cast<T*>(carry);
     for (std::size_t i = 0; i < count; ++i) {
       const T next = combine_(running, static_cast<const T*>(in)[i]);
@@ -104,6 +115,8 @@ WEIR_API scan_handle load_metal_scan(const device& owner, item_layout item,
 WEIR_API scan_handle load_cuda_scan(const cuda::program& kernels, item_layout item,
                                     const std::string& name);
 
+/// Throws `weir::invalid_argument` if the scan cannot widen such input.
+WEIR_API void check_scan_input(const scan_engine& engine, scan_input input);
 WEIR_API std::size_t scan_workspace_bytes(const scan_engine& engine, std::size_t count) noexcept;
 WEIR_API void run_scan(const scan_engine& engine, const scan_request& request, span workspace,
                        const stream& on);

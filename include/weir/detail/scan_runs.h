@@ -4,11 +4,43 @@
 // second, each group reduces the partial results before its own and scans its run from there.
 //
 // This is OpenCL C, and the body of a class in SYCL and Metal. Whoever includes it defines `item`,
-// `combine`, `weir_count` and the macros that start with WEIR_.
+// `combine`, `weir_count` and the macros that start with WEIR_, and includes runs.h first.
 
 // NOLINTBEGIN(modernize-*): it is C
 
 enum { weir_reduce, weir_inclusive, weir_exclusive };
+enum { weir_same, weir_u8, weir_i8, weir_u16, weir_i16, weir_u32, weir_i32, weir_f32 };
+
+/// Items, or narrower numbers that stand for them.
+typedef struct {
+  WEIR_GLOBAL const char* bytes;
+  weir_count first;
+  int kind;
+} weir_source;
+
+WEIR_FUNCTION weir_source weir_items_at(WEIR_GLOBAL const item* items) {
+  const weir_source made = {(WEIR_GLOBAL const char*)items, 0, weir_same};
+  return made;
+}
+
+WEIR_FUNCTION weir_source weir_skip(weir_source in, weir_count items) {
+  in.first += items;
+  return in;
+}
+
+WEIR_FUNCTION item weir_read(weir_source in, weir_count i) {
+  const weir_count at = in.first + i;
+  if (WEIR_WIDENS && in.kind != weir_same) {
+    if (in.kind == weir_u8) return WEIR_WIDEN(((WEIR_GLOBAL const unsigned char*)in.bytes)[at]);
+    if (in.kind == weir_i8) return WEIR_WIDEN(((WEIR_GLOBAL const signed char*)in.bytes)[at]);
+    if (in.kind == weir_u16) return WEIR_WIDEN(((WEIR_GLOBAL const unsigned short*)in.bytes)[at]);
+    if (in.kind == weir_i16) return WEIR_WIDEN(((WEIR_GLOBAL const short*)in.bytes)[at]);
+    if (in.kind == weir_u32) return WEIR_WIDEN(((WEIR_GLOBAL const unsigned*)in.bytes)[at]);
+    if (in.kind == weir_i32) return WEIR_WIDEN(((WEIR_GLOBAL const int*)in.bytes)[at]);
+    return WEIR_WIDEN(((WEIR_GLOBAL const float*)in.bytes)[at]);
+  }
+  return ((WEIR_GLOBAL const item*)in.bytes)[at];
+}
 
 /// What the items so far come to, if there were any.
 typedef struct {
@@ -23,11 +55,11 @@ WEIR_FUNCTION weir_prefix weir_then(weir_prefix before, item next) {
   return before;
 }
 
-WEIR_FUNCTION weir_prefix weir_walk_ones(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
-                                         weir_count count, weir_prefix carry, int mode) {
+WEIR_FUNCTION weir_prefix weir_walk_ones(weir_source in, WEIR_GLOBAL item* out, weir_count count,
+                                         weir_prefix carry, int mode) {
   for (weir_count i = 0; i < count; ++i) {
     const weir_prefix before = carry;
-    carry = weir_then(before, in[i]);
+    carry = weir_then(before, weir_read(in, i));
     if (mode == weir_inclusive) out[i] = carry.value;
     if (mode == weir_exclusive) out[i] = before.value;
   }
@@ -61,16 +93,22 @@ WEIR_FUNCTION item weir_walk_eights(WEIR_GLOBAL const item* in, WEIR_GLOBAL item
 #endif
 
 /// For CPUs: one work-item.
-WEIR_FUNCTION weir_prefix weir_walk_alone(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
-                                          weir_count count, weir_prefix carry, int mode) {
+WEIR_FUNCTION weir_prefix weir_walk_alone(weir_source in, WEIR_GLOBAL item* out, weir_count count,
+                                          weir_prefix carry, int mode) {
   if (count == 0) return carry;
+  if (WEIR_WIDENS && in.kind == weir_u8) {
+    const weir_source flags = {in.bytes, in.first, weir_u8};  // so that the loop has no choice
+    return weir_walk_ones(flags, out, count, carry, mode);
+  }
+  if (WEIR_WIDENS && in.kind != weir_same) return weir_walk_ones(in, out, count, carry, mode);
+  WEIR_GLOBAL const item* const items = (WEIR_GLOBAL const item*)in.bytes + in.first;
   // One item would give a carry. Eight keep the rest aligned.
   const weir_count head = carry.known != 0 ? 0 : (count < 8 ? count : 8);
   const weir_count eights = (count - head) / 8;
   const weir_count tail = head + 8 * eights;
-  carry = weir_walk_ones(in, out, head, carry, mode);
-  carry.value = weir_walk_eights(in + head, out + head, eights, carry.value, mode);
-  return weir_walk_ones(in + tail, out + tail, count - tail, carry, mode);
+  carry = weir_walk_ones(weir_items_at(items), out, head, carry, mode);
+  carry.value = weir_walk_eights(items + head, out + head, eights, carry.value, mode);
+  return weir_walk_ones(weir_items_at(items + tail), out + tail, count - tail, carry, mode);
 }
 
 /// The lanes' results lie in rows of 16, with a gap that keeps the rows in different banks.
@@ -92,11 +130,10 @@ WEIR_FUNCTION weir_prefix weir_then_lanes(weir_prefix before, WEIR_LOCAL const i
 // A tile's first `valid` items count. Each lane stores the slots that it has loaded, so the next
 // tile needs no barrier first.
 
-WEIR_FUNCTION void weir_load_tile(WEIR_LOCAL item* tile, WEIR_GLOBAL const item* in,
-                                  unsigned valid) {
+WEIR_FUNCTION void weir_load_tile(WEIR_LOCAL item* tile, weir_source in, unsigned valid) {
   for (unsigned k = 0; k < WEIR_LANE_ITEMS; ++k) {
     const unsigned at = k * WEIR_LANES + WEIR_LANE;
-    if (at < valid) tile[at] = in[at];
+    if (at < valid) tile[at] = weir_read(in, at);
   }
 }
 
@@ -131,7 +168,7 @@ WEIR_FUNCTION void weir_scan_lane(WEIR_LOCAL item* tile, unsigned valid, weir_pr
 
 /// For GPUs: a tile at a time goes through local memory, so that global accesses are coalesced
 /// while each lane works on neighbouring items.
-WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
+WEIR_FUNCTION weir_prefix weir_walk_together(weir_source in, WEIR_GLOBAL item* out,
                                              weir_count count, weir_prefix carry, int mode,
                                              WEIR_LOCAL item* tile) {
   const unsigned lane = WEIR_LANE;
@@ -139,7 +176,7 @@ WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GL
   WEIR_LOCAL item* const rows = tile + tile_items;
   for (weir_count first = 0; first < count; first += tile_items) {
     const unsigned valid = count - first < tile_items ? (unsigned)(count - first) : tile_items;
-    weir_load_tile(tile, in + first, valid);
+    weir_load_tile(tile, weir_skip(in, first), valid);
     WEIR_BARRIER;
     rows[weir_slot(lane)] = weir_reduce_lane(tile, valid);
     WEIR_BARRIER;
@@ -156,25 +193,25 @@ WEIR_FUNCTION weir_prefix weir_walk_together(WEIR_GLOBAL const item* in, WEIR_GL
   return carry;
 }
 
-WEIR_FUNCTION weir_prefix weir_walk(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
-                                    weir_count count, weir_prefix carry, int mode,
-                                    WEIR_LOCAL item* tile) {
+WEIR_FUNCTION weir_prefix weir_walk(weir_source in, WEIR_GLOBAL item* out, weir_count count,
+                                    weir_prefix carry, int mode, WEIR_LOCAL item* tile) {
   if (WEIR_ALONE) return weir_walk_alone(in, out, count, carry, mode);
   return weir_walk_together(in, out, count, carry, mode, tile);
 }
 
 /// One group's part of either launch. Groups past the last run do nothing.
-WEIR_FUNCTION void weir_scan_run(WEIR_GLOBAL const item* in, WEIR_GLOBAL item* out,
-                                 WEIR_GLOBAL item* partials, WEIR_GLOBAL item* total,
-                                 weir_count count, weir_count run_items, int mode,
-                                 weir_prefix carry, WEIR_LOCAL item* tile) {
+WEIR_FUNCTION void weir_scan_run(weir_source in, WEIR_GLOBAL item* out, WEIR_GLOBAL item* partials,
+                                 WEIR_GLOBAL item* total, weir_count count, unsigned groups,
+                                 int mode, weir_prefix carry, WEIR_LOCAL item* tile) {
   const weir_count group = WEIR_GROUP;
-  const weir_count first = group * run_items < count ? group * run_items : count;
-  const weir_count items = count - first < run_items ? count - first : run_items;
+  const weir_run own = weir_own_run(count, groups, WEIR_ALONE ? 64 : WEIR_LANES * WEIR_LANE_ITEMS);
+  const weir_count first = own.first;
+  // Nobody needs what the last run comes to.
+  const weir_count items = mode == weir_reduce && first + own.items == count ? 0 : own.items;
   const weir_count earlier = mode != weir_reduce && items != 0 ? group : 0;
-  carry = weir_walk(partials, partials, earlier, carry, weir_reduce, tile);
-  carry = weir_walk(in + first, out + first, items, carry, mode, tile);
-  if (WEIR_LANE != 0 || (items == 0 && group != 0)) return;
+  carry = weir_walk(weir_items_at(partials), partials, earlier, carry, weir_reduce, tile);
+  carry = weir_walk(weir_skip(in, first), out + first, items, carry, mode, tile);
+  if (WEIR_LANE != 0 || (items == 0 && (group != 0 || mode == weir_reduce))) return;
   if (mode == weir_reduce) partials[group] = carry.value;
   if (mode != weir_reduce && total && first + items == count) *total = carry.value;
 }

@@ -14,6 +14,24 @@ namespace weir::detail {
 /// The mode of a launch of scan_runs.h or cuda_scan.cuh.
 enum scan_mode : int { reduce_mode, inclusive_mode, exclusive_mode };
 
+/// What a sum's input is made of. scan_runs.h has the same list.
+enum scan_input : int {
+  same_input,
+  u8_input,
+  i8_input,
+  u16_input,
+  i16_input,
+  u32_input,
+  i32_input,
+  f32_input,
+};
+
+constexpr std::size_t input_bytes(scan_input input, std::size_t item_bytes) {
+  if (input == same_input) return item_bytes;
+  if (input <= i8_input) return 1;
+  return input <= i16_input ? 2 : 4;
+}
+
 /// For each lane of scan_runs.h. It is odd, so that lanes use different banks of local memory.
 constexpr unsigned run_lane_items(std::size_t item_bytes) {
   if (item_bytes <= 4) return 15;
@@ -28,8 +46,6 @@ constexpr std::size_t run_local_items(std::size_t item_bytes, unsigned lanes) {
 
 struct run_launch {
   std::size_t groups;
-  std::size_t count;
-  std::size_t run_items;
   scan_mode mode;
   bool has_initial;
 };
@@ -37,6 +53,15 @@ struct run_launch {
 enum class kernel_shape {
   by_device,
   for_gpus,  ///< So that it can be tested and measured on a CPU driver.
+};
+
+struct cuda_scan_values {
+  unsigned long long count;
+  unsigned item_bytes;
+  unsigned counted_bytes;
+  scan_mode mode;
+  scan_input input;
+  int has_initial;
 };
 
 /// On CUDA a lane holds `rows` packs of neighbouring items, 128 bytes at most, in its registers.

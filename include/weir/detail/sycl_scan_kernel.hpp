@@ -9,6 +9,7 @@
 
 #include <sycl/sycl.hpp>
 
+#include <weir/api.h>
 #include <weir/detail/scan_core.hpp>
 #include <weir/detail/scan_shape.hpp>
 
@@ -19,8 +20,16 @@ struct sycl_scan_launch {
   void* out;
   void* partials;
   void* total;
+  const void* counted;
+  std::size_t count;
+  unsigned counted_bytes;
+  scan_input input;
   run_launch pass;
 };
+
+/// Only a built-in sum says so.
+template <class Combine>
+concept widening = Combine::widens;
 
 template <class T, class Combine, bool Alone>
 struct sycl_scan_group {
@@ -30,27 +39,23 @@ struct sycl_scan_group {
   const Combine& combine;
   const ::sycl::nd_item<1>& place;
 
-#define WEIR_FUNCTION [[gnu::always_inline]]
-#define WEIR_GLOBAL
-#define WEIR_LOCAL
-#define WEIR_BARRIER \
-  if constexpr (!Alone) ::sycl::group_barrier(place.get_group())
-#define WEIR_GROUP place.get_group(0)
-#define WEIR_LANE static_cast<unsigned>(place.get_local_id(0))
-#define WEIR_LANES static_cast<unsigned>(place.get_local_range(0))
+  template <class Number>
+  [[nodiscard]] static T widen(const Number& narrow) {
+    if constexpr (widening<Combine>) return static_cast<T>(narrow);
+    __builtin_unreachable();
+  }
+
+#include <weir/detail/sycl_dialect.h>
 #define WEIR_LANE_ITEMS run_lane_items(sizeof(T))
-#define WEIR_ALONE Alone
-#include <weir/api.h>
+#define WEIR_WIDENS widening<Combine>
+#define WEIR_WIDEN widen
+#include <weir/detail/runs.h>
 #include <weir/detail/scan_runs.h>
-#undef WEIR_FUNCTION
-#undef WEIR_GLOBAL
-#undef WEIR_LOCAL
-#undef WEIR_BARRIER
-#undef WEIR_GROUP
-#undef WEIR_LANE
-#undef WEIR_LANES
 #undef WEIR_LANE_ITEMS
-#undef WEIR_ALONE
+#undef WEIR_WIDENS
+#undef WEIR_WIDEN
+// Once more, it takes its macros away.
+#include <weir/detail/sycl_dialect.h>  // NOLINT(readability-duplicate-include)
 };
 
 template <class T, class Combine, bool Alone>
@@ -63,16 +68,21 @@ struct sycl_scan_kernel {
   void operator()(::sycl::nd_item<1> place) const {
     T* local = nullptr;
     if constexpr (!Alone) local = &tile[0];
-    sycl_scan_group<T, Combine, Alone>{combine, place}.weir_scan_run(
-        static_cast<const T*>(given.in), static_cast<T*>(given.out),
-        static_cast<T*>(given.partials), static_cast<T*>(given.total), given.pass.count,
-        given.pass.run_items, given.pass.mode, {initial, given.pass.has_initial ? 1 : 0}, local);
+    sycl_scan_group<T, Combine, Alone> own{combine, place};
+    own.weir_scan_run({static_cast<const char*>(given.in), 0, given.input},
+                      static_cast<T*>(given.out), static_cast<T*>(given.partials),
+                      static_cast<T*>(given.total),
+                      own.weir_true_count(given.count, static_cast<const char*>(given.counted),
+                                          given.counted_bytes),
+                      static_cast<unsigned>(given.pass.groups), given.pass.mode,
+                      {initial, given.pass.has_initial ? 1 : 0}, local);
   }
 };
 
 /// The operator's kernels, without its types. With one lane, they are the ones for CPUs.
 struct sycl_scan_kernels {
   item_layout item;
+  bool widens;
   ::sycl::kernel_id alone;
   ::sycl::kernel_id together;
   std::function<void(::sycl::handler&, const sycl_scan_launch&, const void* initial,
@@ -92,7 +102,8 @@ sycl_scan_kernels sycl_kernels_for(Combine combine) {
     const ::sycl::local_accessor<T> tile(run_local_items(sizeof(T), lanes), command);
     command.parallel_for(grid, together{given, first, combine, tile});
   };
-  return {layout_of<T>, ::sycl::get_kernel_id<alone>(), ::sycl::get_kernel_id<together>(), launch};
+  return {layout_of<T>, widening<Combine>, ::sycl::get_kernel_id<alone>(),
+          ::sycl::get_kernel_id<together>(), launch};
 }
 
 WEIR_API scan_handle load_sycl_scan(const device& owner, sycl_scan_kernels kernels,

@@ -99,8 +99,8 @@ void* pointer(span memory) {
 
 stream adopt_stream(executor submit, stream_options options) {
   if (!submit) throw invalid_argument("weir::cpu::adopt_stream needs an executor");
-  return access::wrap(
-      std::make_shared<detail::cpu_stream>(detail::the_cpu(), options, std::move(submit)));
+  return detail::as_adopted(access::wrap(
+      std::make_shared<detail::cpu_stream>(detail::the_cpu(), options, std::move(submit))));
 }
 
 event adopt_event(std::shared_future<void> ready) {

@@ -75,7 +75,7 @@ adopted_memory adopt_memory(const device& owner, void* address, std::size_t byte
 event adopt_event(const device& owner, CUevent_st* handle) {
   if (handle == nullptr) throw invalid_argument("cannot adopt a null CUDA event");
   const detail::in_context scope(context(owner));
-  const stream waiting = owner.make_stream();
+  const stream waiting = detail::as_adopted(owner.make_stream());
   detail::cuda_check(detail::cuda_api().cuStreamWaitEvent(native(waiting), handle, 0),
                      "cuStreamWaitEvent");
   return waiting.record();

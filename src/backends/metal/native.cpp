@@ -61,7 +61,7 @@ stream adopt_stream(const device& owner, void* queue, stream_options options) {
   detail::metal_device& gpu = metal_device_of(owner);
   stream adopted = access::wrap(gpu.stream_over(retain_from(gpu, queue), options));
   detail::metal_stream_of(adopted).expose();
-  return adopted;
+  return detail::as_adopted(adopted);
 }
 
 adopted_memory adopt_memory(const device& owner, void* buffer) {
@@ -76,7 +76,7 @@ adopted_memory adopt_memory(const device& owner, void* buffer) {
 
 event adopt_event(const device& owner, void* handle, std::uint64_t value) {
   if (handle == nullptr) throw invalid_argument("cannot adopt a null Metal object");
-  const stream waiting = owner.make_stream();
+  const stream waiting = detail::as_adopted(owner.make_stream());
   encode(waiting, [&](void* commands) { mtl::encode_wait(commands, handle, value); });
   return waiting.record();
 }

@@ -15,7 +15,7 @@ void* find(const shared_library& library, const char* name) {
 }
 
 opencl_api load_opencl() {
-  const shared_library library(opencl_library);
+  const shared_library library(opencl_library, "clGetPlatformIDs");
   if (!library.failure().empty()) {
     throw error("no OpenCL library is installed (" + library.failure() + ")");
   }

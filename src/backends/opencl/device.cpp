@@ -41,6 +41,14 @@ device_info describe_opencl(std::string name, cl_device_id id) {
           cl_info<cl_ulong>(cl().clGetDeviceInfo, id, CL_DEVICE_GLOBAL_MEM_SIZE)};
 }
 
+std::shared_ptr<opencl_device> share_opencl_device(std::string name, cl_ref<cl_context> context,
+                                                   cl_device_id id) {
+  using cache = weak_cache<std::pair<cl_context, cl_device_id>, opencl_device>;
+  return cache::instance().find_or({context.get(), id}, [&] {
+    return std::make_shared<opencl_device>(std::move(name), std::move(context), id);
+  });
+}
+
 opencl_device& opencl_device_of(const device& owner) {
   return as_native<opencl_device>(owner, "opencl");
 }
@@ -63,7 +71,8 @@ memory_traits opencl_device::traits(memory kind) {
   if (kind == memory::host) return {.account = host_ledger().get()};
   return {.account = kind == memory::device ? &account() : host_ledger().get(),
           .largest_allocation = largest_allocation_,
-          .alignment = alignment_};
+          .alignment = alignment_,
+          .has_sub_buffers = kind != memory::pinned};
 }
 
 cl_ref<cl_command_queue> opencl_device::make_queue() const {
@@ -89,7 +98,8 @@ std::unique_ptr<region> opencl_device::allocate(const segment_request& wanted) {
       anonymous ? wrap_anonymous_pages(context(), bytes, std::max(wanted.alignment, alignment_))
                 : make_opencl_buffer(context(), place, bytes);
   if (!made.buffer) return nullptr;
-  if (!pinned) return std::make_unique<opencl_buffer>(shared_from_this(), made, true);
+  if (!pinned)
+    return std::make_unique<opencl_buffer>(shared_from_this(), made, !wanted.is_one_block);
   std::call_once(mapping_queue_made_, [&] { mapping_queue_ = make_queue(); });
   return map_opencl_buffer(shared_from_this(), mapping_queue_, made, bytes, wanted.alignment);
 }

@@ -49,6 +49,10 @@ class opencl_device final : public device_state {
   cl_ref<cl_command_queue> mapping_queue_;
 };
 
+/// The one that the pair has already, or else a new one with that name.
+std::shared_ptr<opencl_device> share_opencl_device(std::string name, cl_ref<cl_context> context,
+                                                   cl_device_id id);
+
 /// Throws `weir::invalid_argument` for another back end's.
 opencl_device& opencl_device_of(const device& owner);
 

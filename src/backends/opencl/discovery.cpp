@@ -69,7 +69,7 @@ std::vector<listed_device> list_opencl() {
 device open_opencl(std::size_t index) {
   return access::wrap(weak_cache<std::size_t, opencl_device>::instance().find_or(index, [&] {
     cl_device_id id = find_devices().at(index);
-    return std::make_shared<opencl_device>(name_at(index), make_context(id), id);
+    return share_opencl_device(name_at(index), make_context(id), id);
   }));
 }
 

@@ -78,7 +78,7 @@ opencl::native_span opencl_buffer::native(const location& place) {
 }
 
 std::unique_ptr<region> opencl_buffer::make_overlay() {
-  return std::make_unique<opencl_buffer>(device().shared_from_this(), storage_, divided_);
+  return std::make_unique<opencl_buffer>(device().shared_from_this(), storage_, true);
 }
 
 cl_mem opencl_buffer::sub_buffer(std::size_t offset, std::size_t bytes) {

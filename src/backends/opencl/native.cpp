@@ -58,7 +58,7 @@ device adopt_context(cl_context context, cl_device_id id) {
     listed = cl_info<cl_device_id>(cl().clGetDeviceInfo, listed, CL_DEVICE_PARENT_DEVICE);
   }
   refuse_unless(listed != nullptr, "a device that is not in the context");
-  return access::wrap(std::make_shared<detail::opencl_device>("opencl (adopted)", held, id));
+  return access::wrap(detail::share_opencl_device("opencl (adopted)", held, id));
 }
 
 stream adopt_stream(const device& owner, cl_command_queue queue, stream_options options) {
@@ -73,7 +73,7 @@ stream adopt_stream(const device& owner, cl_command_queue queue, stream_options 
       native.shared_from_this(), held, options,
       (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0);
   state->share();
-  return access::wrap(std::move(state));
+  return detail::as_adopted(access::wrap(std::move(state)));
 }
 
 event adopt_event(const device& owner, cl_event handle) {
@@ -85,7 +85,7 @@ event adopt_event(const device& owner, cl_event handle) {
   if (auto* const its =
           cl_info<cl_command_queue>(cl().clGetEventInfo, handle, CL_EVENT_COMMAND_QUEUE))
     detail::cl_check(cl().clFlush(its), "clFlush");
-  const stream waiting = owner.make_stream();
+  const stream waiting = detail::as_adopted(owner.make_stream());
   detail::cl_check(cl().clEnqueueBarrierWithWaitList(native(waiting), 1, &handle, nullptr),
                    "a wait");
   return waiting.record();

@@ -39,7 +39,7 @@ std::shared_ptr<stream_state> sim_device::make_stream(stream_options options) {
 }
 
 std::unique_ptr<region> sim_device::allocate(const segment_request& wanted) {
-  const auto [kind, bytes, alignment, driver_allocated] = wanted;
+  const auto [kind, bytes, alignment, driver_allocated, is_one_block] = wanted;
   auto storage = std::make_shared<sim_storage>();
   storage->on_device = kind == memory::device || kind == memory::managed;
   if (kind != memory::device && kind != spill_memory) {

@@ -84,6 +84,12 @@ class sim_bytes {
  public:
   explicit sim_bytes(const location& place);
 
+  [[nodiscard]] sim_bytes first(std::size_t count) const {
+    sim_bytes part = *this;
+    part.bytes_.end = bytes_.begin + count;
+    return part;
+  }
+
   [[nodiscard]] sim_history::fault read(const sim_moment& now, void* to = nullptr) const;
   /// A read that is also a fault unless every byte has that value.
   [[nodiscard]] sim_history::fault expect(const sim_moment& now, std::uint8_t value) const;

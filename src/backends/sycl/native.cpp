@@ -39,7 +39,7 @@ stream adopt_stream(const device& owner, const ::sycl::queue& queue, stream_opti
   }
   auto adopted = std::make_shared<detail::sycl_stream>(state, queue, options);
   adopted->expose();
-  return access::wrap(std::move(adopted));
+  return detail::as_adopted(access::wrap(std::move(adopted)));
 }
 
 ::sycl::event native(const device& owner, const event& point) {
@@ -49,7 +49,7 @@ stream adopt_stream(const device& owner, const ::sycl::queue& queue, stream_opti
 }
 
 event adopt_event(const device& owner, const ::sycl::event& point) {
-  const stream waiting = owner.make_stream();
+  const stream waiting = detail::as_adopted(owner.make_stream());
   detail::as_native<detail::sycl_stream>(waiting, "sycl")
       .command("a wait", [&](::sycl::handler& next) {
         next.depends_on(point);

@@ -1,9 +1,11 @@
 target_sources(weir_pool PRIVATE
   back_pressure.cpp
   backing.cpp
+  checker.cpp
   gap_map.cpp
   gap_tracker.cpp
   graph_places.cpp
+  guarded_blocks.cpp
   labels.cpp
   paged_backing.cpp
   pool_parts.cpp
@@ -13,6 +15,7 @@ target_sources(weir_pool PRIVATE
   resident_set.cpp
   search.cpp
   segmented_backing.cpp
+  separate_blocks.cpp
   shortage.cpp
   stitcher.cpp
   stream_order.cpp

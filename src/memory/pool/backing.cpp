@@ -21,7 +21,10 @@ std::unique_ptr<backing> backing::make(surroundings pool, device_state& device,
   const growth_rules rules{.page_bytes = paged ? traits.page_bytes : 0,
                            .block_alignment = std::max(granule, traits.alignment),
                            .limit_bytes = limit - keep_free,
-                           .largest_request = std::min(limit, traits.largest_allocation)};
+                           .largest_request = std::min(limit, traits.largest_allocation),
+                           .one_block_each = options.whole_buffers && traits.has_sub_buffers};
+  if (rules.one_block_each && options.initial_bytes != 0)
+    throw invalid_argument("a pool of whole buffers has no initial bytes; allocate and free them");
   const setup given{pool, device, options, traits, rules, keep_free};
   return rules.paged() ? make_paged_backing(given) : make_segmented_backing(given);
 }

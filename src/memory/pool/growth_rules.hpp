@@ -29,6 +29,7 @@ struct growth_rules {
   std::size_t block_alignment = 0;
   std::size_t limit_bytes = 0;      ///< The budget, or else the device's capacity.
   std::size_t largest_request = 0;  ///< No request above this can ever be met.
+  bool one_block_each = false;      ///< Whether a block has a whole segment.
 
   [[nodiscard]] bool paged() const { return page_bytes != 0; }
 
@@ -60,6 +61,7 @@ struct growth_rules {
     if (how == growth_policy::roomy) {
       return std::max(size, round_down(std::min(size + size / 4, most), block_alignment));
     }
+    if (one_block_each) return size;
     if (how != growth_policy::generous && !(how == growth_policy::movable && small)) return size;
     const std::size_t usual = small ? small_segment : medium_segment;
     return std::max<std::size_t>(std::min(usual, most) / size, 1) * size;

@@ -45,7 +45,8 @@ pool_state::pool_state(device_state& device, const pool_options& options)
   backing& source = *parts_.source;
   sizes_ = source.history();
   block_alignment_ = source.rules().block_alignment;
-  largest_request_ = source.rules().largest_request;
+  checker_ = checker::make(*this, options);
+  largest_usual_request_ = checker_ ? 0 : source.rules().largest_request;
   const std::lock_guard lock(lock_);
   if (source.traits().poisoned) parts_.observers.add(poisoner_ = std::make_shared<poisoner>());
   if (options.keep.bytes != 0) parts_.observers.add(source.residents());
@@ -62,7 +63,7 @@ pool_state::~pool_state() {
 }
 
 void pool_state::take_initial_bytes(std::size_t bytes) {
-  if (bytes <= largest_request_) {
+  if (bytes <= parts_.source->rules().largest_request) {
     const std::lock_guard lock(lock_);
     const request want{round_up(bytes, block_alignment_), block_alignment_, no_stream,
                        growth_policy::initial};
@@ -79,7 +80,7 @@ template <class Keep>
 bool pool_state::allocate_and(allocation& made, std::size_t bytes, stream_state& on,
                               std::size_t alignment, placement how, Keep keep) {
   if (is_unusual(bytes, on, alignment)) [[unlikely]]
-    return allocate_with_care(made, bytes, on, alignment, how, keep);
+    return allocate_with_care(made, bytes, on, alignment, how, checker_.get(), keep);
   const std::lock_guard lock(lock_);
   const stream_id asker = parts_.order.id_of(on, may_unlock(lock_));
   if (!take(made, bytes, 0, asker, how, how != placement::planned)) return false;
@@ -90,15 +91,23 @@ bool pool_state::allocate_and(allocation& made, std::size_t bytes, stream_state&
 template <class Keep>
 [[gnu::noinline]] bool pool_state::allocate_with_care(allocation& made, std::size_t bytes,
                                                       stream_state& on, std::size_t alignment,
-                                                      placement how, Keep keep) {
+                                                      placement how, checker* checks, Keep keep) {
   check_alignment(alignment);
   check_device("the stream", on.device(), device());
   if (bytes == 0) return true;
   const auto lane = on.guarded() || device().capturing() ? on.admit_allocation() : nullptr;
   if (lane && how != placement::usual) on.refuse_in_capture("allocate a buffer that may move on");
-  if (bytes > largest_request_ || alignment > max_bytes) return false;
+  const growth_rules& rules = parts_.source->rules();
+  if (bytes > rules.largest_request || alignment > max_bytes) return false;
+  if (checks != nullptr && !lane) {
+    if (!checks->allocate(made, bytes, on, alignment, how)) return false;
+    const std::lock_guard lock(lock_);
+    keep();
+    return true;
+  }
 
-  const std::size_t wider_alignment = alignment > block_alignment_ ? alignment : 0;
+  const std::size_t wider_alignment =
+      alignment > block_alignment_ && !rules.one_block_each ? alignment : 0;
   const std::lock_guard lock(lock_);
   const stream_id asker = parts_.order.id_of(lane ? *lane : on, may_unlock(lock_));
   const bool any_hole_will_do = wider_alignment == 0 && how != placement::planned &&
@@ -138,6 +147,11 @@ void pool_state::annotate(allocation& made) {
 bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
                           std::size_t alignment, placement how) {
   return allocate_and(made, bytes, on, alignment, how, [] {});
+}
+
+bool pool_state::allocate_unchecked(allocation& made, std::size_t bytes, stream_state& on,
+                                    std::size_t alignment, placement how) {
+  return allocate_with_care(made, bytes, on, alignment, how, nullptr, [] {});
 }
 
 [[gnu::flatten]] std::uintptr_t pool_state::allocate_address(std::size_t bytes, stream_state& on,
@@ -213,7 +227,7 @@ void pool_state::count_as_live(const allocation& made) {
 bool pool_state::is_unusual(std::size_t bytes, const stream_state& on,
                             std::size_t alignment) const {
   // Subtracting 1 makes 0 the largest value.
-  return bytes - 1 >= largest_request_ || alignment - 1 >= block_alignment_ ||
+  return bytes - 1 >= largest_usual_request_ || alignment - 1 >= block_alignment_ ||
          (alignment & (alignment - 1)) != 0 || on.guarded() || allocations_need_attention();
 }
 
@@ -256,6 +270,7 @@ void pool_state::free_and_unlock(const allocation& held, stream_state* last_user
   stream_order& order = parts_.order;
   if (order.must_end_uses(parts_.blocks[id], on) || !is_plain(held) || parts_.observers.any())
       [[unlikely]] {
+    if (is_outer(held)) return free_outer_and_unlock(held, last_user, covering);
     free_slowly(held, on, covering);
   } else {
     order.shelve(id, home, on);
@@ -264,6 +279,14 @@ void pool_state::free_and_unlock(const allocation& held, stream_state* last_user
   if (parts_.observers.any() || abandoned_) [[unlikely]]
     return follow_up_and_unlock();
   lock_.unlock();
+}
+
+[[gnu::noinline]] void pool_state::free_outer_and_unlock(const allocation& held,
+                                                         stream_state* last_user,
+                                                         epoch covering) noexcept {
+  const std::shared_ptr<pool_state> alive = self_;
+  lock_.unlock();
+  checker_->free(held, last_user, covering);
 }
 
 /// The block that was just freed no longer keeps the pool, which may end here.
@@ -359,6 +382,7 @@ bool pool_state::follows_captures(const allocation& held) {
 }
 
 void pool_state::used_on(const allocation& held, stream_state& other) {
+  if (is_outer(held)) return checker_->used_on(held, other);
   // Inside a capture, a graph's block can be used again once the streams have joined.
   const auto lane = is_a_graphs(held) && follows_captures(held) ? other.lane() : nullptr;
   const std::lock_guard lock(lock_);
@@ -399,6 +423,7 @@ out_of_memory pool_state::note_failure(std::size_t bytes, stream_state* on, cons
 pool_stats pool_state::stats() {
   const std::lock_guard lock(lock_);
   pool_stats now = parts_.stats;
+  if (checker_) checker_->correct(now);
   now.graph_bytes = parts_.order.graph_bytes();
   now.sleeping_bytes = parts_.source->sleeping().bytes();
   now.shared_bytes = parts_.source->shared_bytes();
@@ -407,6 +432,7 @@ pool_stats pool_state::stats() {
 
 void pool_state::trim() {
   if (device().capturing() || device().is_gone()) return;
+  if (checker_) checker_->drain();
   const std::lock_guard lock(lock_);
   if (parts_.mode != wakefulness::awake) return;
   const transit::slow_call trimming(parts_.under_way);
@@ -422,6 +448,7 @@ void pool_state::trim() {
 }
 
 void pool_state::abandon() noexcept {
+  if (checker_) checker_->finish();
   try {
     if (stats().live_bytes != 0) trim();
   } catch (const std::exception&) {
@@ -465,6 +492,7 @@ void pool_state::detach_recorder() {
 
 gap_map pool_state::survey() {
   if (device().capturing()) refuse_planning_in_capture(device());
+  if (checker_) checker_->drain();
   const std::lock_guard lock(lock_);
   parts_.await_being_awake(may_unlock(lock_));
   gap_map copy = reclaimer(parts_, may_unlock(lock_)).survey(std::nullopt);
@@ -472,7 +500,9 @@ gap_map pool_state::survey() {
   return copy;
 }
 
-std::vector<run> pool_state::place_of(const allocation& held) {
+std::vector<run> pool_state::place_of(const allocation& given) {
+  const allocation held = is_outer(given) ? checker_->inner_of(given) : given;
+  if (held.pool == nullptr) return {};
   const std::lock_guard lock(lock_);
   const block_id first = held.block();
   const block& its = parts_.blocks[first];

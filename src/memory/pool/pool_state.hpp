@@ -11,6 +11,7 @@
 #include "core/address_table.hpp"
 #include "core/locks.hpp"
 #include "device/ledger.hpp"
+#include "memory/pool/checker.hpp"
 #include "memory/pool/pool_parts.hpp"
 #include "memory/pool/recorder.hpp"
 #include "memory/pool/search.hpp"
@@ -33,6 +34,16 @@ class alignas(64) pool_state final : public lender {
   void free(const allocation& held, stream_state* last_user = nullptr,
             epoch covering = open_epoch) noexcept;
   void used_on(const allocation& held, stream_state& other);
+
+  /// Null unless the pool is checked.
+  [[nodiscard]] checker* checks() const { return checker_.get(); }
+  /// For the checker.
+  bool allocate_unchecked(allocation& made, std::size_t bytes, stream_state& on,
+                          std::size_t alignment, placement how);
+  /// What a request of the default alignment takes of the pool.
+  [[nodiscard]] std::size_t footprint(std::size_t bytes) const {
+    return checker_ ? checker_->footprint(bytes, pool::default_alignment) : bytes;
+  }
 
   // For callers that keep only an address. The pool keeps the rest, so that one lock does for both.
 
@@ -73,7 +84,7 @@ class alignas(64) pool_state final : public lender {
   gap_map survey();
   /// Where a block, or each piece of a stitched one, lies in such a map. Nothing if it has been
   /// freed.
-  std::vector<run> place_of(const allocation& held);
+  std::vector<run> place_of(const allocation& given);
 
   std::size_t lendable_bytes() override;
   std::size_t lend(std::size_t bytes) override;
@@ -101,7 +112,7 @@ class alignas(64) pool_state final : public lender {
                                 std::size_t alignment) const;
   template <class Keep>
   bool allocate_with_care(allocation& made, std::size_t bytes, stream_state& on,
-                          std::size_t alignment, placement how, Keep keep);
+                          std::size_t alignment, placement how, checker* checks, Keep keep);
   bool take(allocation& made, std::size_t bytes, std::size_t wider_alignment, stream_id asker,
             placement how, bool any_hole_will_do);
   bool search_for(allocation& made, std::size_t bytes, std::size_t alignment, stream_id asker,
@@ -112,6 +123,8 @@ class alignas(64) pool_state final : public lender {
   void count_as_live(const allocation& made);
   stream_id id_or_wait(stream_state& other, stream_id home) noexcept;
   void free_and_unlock(const allocation& held, stream_state* last_user, epoch covering) noexcept;
+  void free_outer_and_unlock(const allocation& held, stream_state* last_user,
+                             epoch covering) noexcept;
   void free_slowly(const allocation& held, stream_id on, epoch covering) noexcept;
   void free_asleep(const allocation& held) noexcept;
   [[nodiscard]] pool_event event_of(pool_event::kind what, const allocation& held,
@@ -129,7 +142,7 @@ class alignas(64) pool_state final : public lender {
   // Copied from the backing, since every allocation reads them.
   size_history* sizes_ = nullptr;
   std::size_t block_alignment_ = 0;
-  std::size_t largest_request_ = 0;
+  std::size_t largest_usual_request_ = 0;  // 0 in a checked pool
   address_table<allocation> by_address_;
   pool_parts parts_;
   std::shared_ptr<pool_state> self_;
@@ -137,6 +150,7 @@ class alignas(64) pool_state final : public lender {
   long_lock recording_calls_;           // taken before `lock_`
   std::shared_ptr<recorder> recorder_;  // changed only under both
   std::shared_ptr<pool_observer> poisoner_;
+  std::unique_ptr<checker> checker_;
   fork_watch watch_{this, repair_only<pool_state>};
 };
 

@@ -345,7 +345,8 @@ growth search::grow(const request& want, const std::optional<run>& place) {
 }
 
 /// Puts the block in a run of free ones, behind whatever they wait for.
-search::attempt search::claim(const run& place) {
+search::attempt search::claim(run place) {
+  if (source_.rules().one_block_each) place.bytes = {0, blocks_.segments()[place.segment].size};
   const bool is_ready = all_blocks(blocks_, place, [&](block_id id) {
     return order_.admits(id, want_.stream, wait_policy::none);
   });
@@ -417,7 +418,8 @@ std::optional<run> search::best_place(wait_policy policy, bool may_grow) {
   for_each_run(blocks_, pool_.seeds, admits, [&](const run& free) {
     const std::size_t begin = blocks_.aligned_offset(free.first, want_.alignment);
     if (begin + want_.size > free.bytes.end) return;
-    if (policy == wait_policy::none && source_.keeps_whole(free, want_.size)) return;
+    const bool may_pass_over = policy == wait_policy::none || source_.rules().one_block_each;
+    if (may_pass_over && source_.keeps_whole(free, want_.size)) return;
     const run place{free.first, free.segment, {begin, begin + want_.size}};
     if (!may_grow && blocks_.in_reserve(place.segment, place.bytes) != 0) return;
     const block_id frontier = blocks_.segments()[free.segment].frontier;

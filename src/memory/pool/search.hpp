@@ -71,7 +71,7 @@ class search {
   attempt make_room_for(const std::optional<run>& place);
   attempt use(const std::optional<run>& place, wait_policy policy);
   growth grow(const request& want, const std::optional<run>& place);
-  attempt claim(const run& place);
+  attempt claim(run place);
 
   void add_seeds(shelf_id on);
   void list_free_seeds();

@@ -24,6 +24,7 @@ class segmented_backing final : public backing {
 
   [[nodiscard]] bool keeps_whole(const run& free, std::size_t size) const override {
     const offset_allocator::segment& home = blocks_.segments()[free.segment];
+    if (rules().one_block_each) return size < home.smallest_request;
     if (free.bytes.size() != home.size || size >= home.smallest_request || size >= home.opened_to)
       return false;
     return size <= growth_rules::small_request ||
@@ -55,7 +56,8 @@ class segmented_backing final : public backing {
     const transit::scope growing(under_way_, transit::growing);
     std::unique_ptr<region> made;
     const growth::kind outcome = charge_for(bytes, lock, [&] {
-      made = device().allocate({kind(), bytes, want.alignment, driver_allocated_});
+      made = device().allocate(
+          {kind(), bytes, want.alignment, driver_allocated_, rules().one_block_each});
       if (made) residents()->add(*made, {0, bytes});
       return made != nullptr;
     });
@@ -68,7 +70,7 @@ class segmented_backing final : public backing {
       const block_id id = add_region(made,
                                      {.size = bytes,
                                       .smallest_request = smallest_request(bytes, want.growth),
-                                      .largest_slack = slack},
+                                      .largest_slack = rules().one_block_each ? bytes : slack},
                                      shelf::idle);
       note_held(id);
       return {growth::done, run{id, blocks_[id].segment, {0, want.size + slack}}};
@@ -99,7 +101,8 @@ class segmented_backing final : public backing {
         want.growth == growth_policy::generous ? std::min(room(), thrifty) : room());
   }
 
-  static std::size_t smallest_request(std::size_t segment_bytes, growth_policy how) {
+  [[nodiscard]] std::size_t smallest_request(std::size_t segment_bytes, growth_policy how) const {
+    if (rules().one_block_each) return segment_bytes - segment_bytes / 4;
     const bool large =
         segment_bytes > growth_rules::medium_segment && how != growth_policy::initial;
     return large ? segment_bytes / 16 : 0;

@@ -1,6 +1,3 @@
-#include <cxxabi.h>
-
-#include <cstdlib>
 #include <string>
 
 #include <weir/error.hpp>
@@ -9,10 +6,11 @@
 namespace weir {
 namespace {
 
-std::string name_of(const std::type_info& type) {
-  const std::unique_ptr<char, decltype(&std::free)> readable(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), &std::free);
-  return readable ? readable.get() : type.name();
+/// The signature ends in "Kernel = NAME]".
+std::string name_of(const detail::type_tag& type) {
+  const std::string whole = type.signature();
+  const std::size_t begin = whole.find("= ") + 2;
+  return whole.substr(begin, whole.size() - 1 - begin);
 }
 
 }  // namespace
@@ -34,12 +32,16 @@ void kernel_manager::refuse_index(std::size_t index) const {
                          " in a manager of size " + std::to_string(size()));
 }
 
-void kernel_manager::refuse_type(std::size_t index, const std::type_info& asked) const {
+void kernel_manager::check_type(std::size_t index, const detail::type_tag& asked) const {
   const std::string which = "kernel instance " + std::to_string(index);
   if (!slots_[index].kernel) {
     throw invalid_argument(which + " is not made yet, and " + name_of(asked) +
                            " has no default constructor; call instance() with its arguments");
   }
+  // Each shared library may have its own tag for a type, unless the type is local to a file.
+  if (const std::string name = name_of(asked);
+      name == name_of(*slots_[index].type) && name.find_first_of("({") == std::string::npos)
+    return;
   throw invalid_argument(which + " is a " + name_of(*slots_[index].type) + ", but is used as a " +
                          name_of(asked));
 }

@@ -26,6 +26,14 @@ const stream& stream_of_the_host() {
   return *idle;
 }
 
+buffer take(pool& from, const stream& on, std::size_t least, std::size_t wanted,
+            std::size_t alignment) {
+  if (wanted != least) {
+    if (auto roomy = from.try_allocate(wanted, on, alignment)) return std::move(*roomy);
+  }
+  return from.allocate(least, on, alignment);
+}
+
 }  // namespace
 
 void scratch_pools::add(pool& given) noexcept {
@@ -50,31 +58,25 @@ span scratchpad::allocate_anew(memory kind, std::size_t bytes, std::size_t align
   if (!first_chunks_) first_chunks_.emplace();
   if (count_ == first_chunks_->size() + more_chunks_.size()) more_chunks_.emplace_back();
 
-  const bool shared = !captured && bytes <= small_request && alignment <= pool::default_alignment;
+  const stream& on = stream_ ? *stream_ : stream_of_the_host();
+  std::shared_ptr<pool> of_the_device;
+  pool* from = pools_.by_kind_[detail::index_of(kind)];
+  if (from == nullptr) {
+    of_the_device = detail::share_default_pool(access::state(on).device(), kind);
+    from = of_the_device.get();
+  }
+  const bool shared = !captured && bytes <= small_request && alignment <= pool::default_alignment &&
+                      access::state(*from).checks() == nullptr;
   const std::size_t least = shared ? detail::round_up(bytes, pool::default_alignment) : bytes;
   const std::size_t doubled = std::clamp(2 * (at.end - at.begin), first_chunk, largest_chunk);
   chunk& added = chunk_at(count_);
-  added.block = take(kind, least, shared ? std::max(least, doubled) : least, alignment);
+  added.block = take(*from, on, least, shared ? std::max(least, doubled) : least, alignment);
   added.serial = ++serial_;
   ++count_;
   const detail::allocation& held = access::allocation_of(added.block);
   if (shared && !detail::is_a_graphs(held))
     at = {held.base, held.offset, held.offset + bytes, held.offset + held.size, added.serial};
   return span(added.block).subspan(0, bytes);
-}
-
-buffer scratchpad::take(memory kind, std::size_t least, std::size_t wanted, std::size_t alignment) {
-  const stream& on = stream_ ? *stream_ : stream_of_the_host();
-  std::shared_ptr<pool> shared;
-  pool* from = pools_.by_kind_[detail::index_of(kind)];
-  if (from == nullptr) {
-    shared = detail::share_default_pool(access::state(on).device(), kind);
-    from = shared.get();
-  }
-  if (wanted != least) {
-    if (auto roomy = from->try_allocate(wanted, on, alignment)) return std::move(*roomy);
-  }
-  return from->allocate(least, on, alignment);
 }
 
 void scratchpad::upload_parts(std::span<const host_array> parts, std::span<span> placed) {

@@ -25,16 +25,20 @@ void workspace::reserve(std::size_t bytes) {
   in_a_graph_ = false;
 }
 
+span workspace::lend(std::size_t bytes) {
+  if (bytes == 0) return {};
+  reserve(bytes);
+  in_a_graph_ = in_a_graph_ || access::state(stream_).is_captured();
+  return span(block_).subspan(0, bytes);
+}
+
 namespace detail {
 
 workspace_loan::workspace_loan(workspace& kept, std::size_t bytes, const stream& on) {
   if (&access::state(kept.stream_) != &access::state(on)) {
     throw invalid_argument("the workspace is another stream's; keep one for each stream");
   }
-  if (bytes == 0) return;
-  kept.reserve(bytes);
-  kept.in_a_graph_ = kept.in_a_graph_ || access::state(on).is_captured();
-  memory_ = kept.block_;
+  memory_ = kept.lend(bytes);
 }
 
 workspace_loan::workspace_loan(scratchpad& scratch, std::size_t bytes, const stream& on)

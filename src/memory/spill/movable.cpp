@@ -13,13 +13,6 @@ namespace {
 
 std::atomic<std::uint64_t> next_buffer_id{1};
 
-/// An epoch, sealed, that covers all the stream's work so far.
-epoch fence(stream_state& stream) {
-  const epoch now = stream.open();
-  stream.seal_through(now);
-  return now;
-}
-
 void add_use(buffer& block, stream_state& user) {
   const allocation& held = access::allocation_of(block);
   held.pool->used_on(held, user);
@@ -97,21 +90,21 @@ bool movable::move_into(buffer target, const stream& on) {
 
 void movable::copy_between_waits(span target, stream_state& on) {
   for (const auto& user : users_) {
-    if (user.get() != &on) on.wait_for(*user, fence(*user));
+    if (user.get() != &on) on.wait_for(*user, user->fence());
   }
   on.relocate(access::locate(target), access::locate(block_));
   try {
     hold_users_behind(on);
   } catch (const error&) {
     // The buffer stays, and its streams go on to write what the abandoned copy still reads.
-    on.wait_on_host(fence(on));
+    on.wait_on_host(on.fence());
     throw;
   }
 }
 
 void movable::hold_users_behind(stream_state& on) {
   if (users_.size() == 1) return;
-  const epoch copied = fence(on);
+  const epoch copied = on.fence();
   for (const auto& user : users_) user->wait_for(on, copied);
 }
 

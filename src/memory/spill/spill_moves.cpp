@@ -45,7 +45,7 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
     std::vector<run> places = device_.place_of(block);
     const auto is_live = [&](const run& at) { return on_device.is_live(at.segment, at.bytes); };
     if (places.empty() || !std::all_of(places.begin(), places.end(), is_live)) continue;
-    const auto pinned = on_host.take(block.size);
+    const auto pinned = on_host.take(host().footprint(block.size));
     if (!pinned) continue;
     if (one_ledger()) on_device.share_ledger(*pinned);
     for (const run& at : places) on_device.release(at.segment, at.bytes);
@@ -68,7 +68,7 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
 /// Returns whether it is worth trying again, which it is also if a victim was locked or freed.
 bool spill_state::move_out_for(std::size_t bytes, const stream& on,
                                std::vector<std::uint64_t>& moved) {
-  const std::vector<candidate> victims = choose_victims(bytes);
+  const std::vector<candidate> victims = choose_victims(device_.footprint(bytes));
   for (const candidate& each : victims) {
     auto target = take(host(), each.block.size, on, placement::planned);
     if (!target) return false;

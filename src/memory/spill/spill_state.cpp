@@ -92,9 +92,10 @@ std::vector<place> spill_state::predict(std::span<const planned_buffer> plans) {
     return pinned.has_value();
   };
   for (const std::size_t i : order_of_placing(plans)) {
-    if (fits(on_device, on_host, plans[i].bytes)) {
+    if (fits(on_device, on_host, device_.footprint(plans[i].bytes))) {
       places[i] = place::device;
-    } else if (!plans[i].device_only && fits(on_host, on_device, plans[i].bytes)) {
+    } else if (!plans[i].device_only &&
+               fits(on_host, on_device, host().footprint(plans[i].bytes))) {
       places[i] = place::host;
     }
   }

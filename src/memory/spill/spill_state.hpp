@@ -24,7 +24,9 @@ class spill_state {
       : device_(on_device),
         host_options_{.budget = options.host_limit_bytes,
                       .kind = spill_memory,
-                      .driver_allocated = options.driver_allocated} {}
+                      .driver_allocated = options.driver_allocated,
+                      .whole_buffers = options.whole_buffers,
+                      .checked = options.checked} {}
 
   spillable_buffer allocate(const planned_buffer& plan, const stream& on);
   std::vector<place> predict(std::span<const planned_buffer> plans);

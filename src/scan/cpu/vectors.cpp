@@ -2,9 +2,11 @@
 
 #include "scan/cpu/vectors.hpp"
 
+#include <array>
 #include <cstdint>
 #include <limits>
 
+#define WEIR_WITH_AVX_512
 #include "core/vector_targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,29 +24,24 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T, class Combine>
 class vector_operator final : public host_operator {
-  using tag = hn::CappedTag<T, 32 / sizeof(T)>;
+  using tag = hn::CappedTag<T, 64 / sizeof(T)>;
   using vector = hn::Vec<tag>;
   static constexpr std::size_t lanes = hn::MaxLanes(tag());
+  using partials = std::array<vector, 4>;
+  static constexpr std::size_t round = 4 * lanes;
 
  public:
+  [[nodiscard]] bool is_exact() const override { return std::is_integral_v<T>; }
+
   void reduce(const void* in, std::size_t count, void* result) const override {
     const T* const items = static_cast<const T*>(in);
-    vector a = neutral();
-    vector b = a;
-    vector c = a;
-    vector d = a;
+    partials parts{neutral(), neutral(), neutral(), neutral()};
     std::size_t i = 0;
-    for (; i + 4 * lanes <= count; i += 4 * lanes) {
-      a = combine(a, hn::LoadU(tag(), items + i));
-      b = combine(b, hn::LoadU(tag(), items + i + lanes));
-      c = combine(c, hn::LoadU(tag(), items + i + 2 * lanes));
-      d = combine(d, hn::LoadU(tag(), items + i + 3 * lanes));
+    for (; i + round <= count; i += round) {
+      for (std::size_t k = 0; k < parts.size(); ++k)
+        parts[k] = combine(parts[k], hn::LoadU(tag(), items + i + k * lanes));
     }
-    vector all = neutral();
-    scan_vector<true>(combine(combine(a, b), combine(c, d)), all);
-    T running = hn::GetLane(all);
-    for (; i < count; ++i) running = Combine()(running, items[i]);
-    *static_cast<T*>(result) = running;
+    *static_cast<T*>(result) = total_of(parts, items + i, count - i);
   }
 
   void scan(const stretch& items, void* carry) const override {
@@ -80,12 +77,74 @@ class vector_operator final : public host_operator {
     }
   }
 
+  static HWY_INLINE T total_of(const partials& parts, const T* rest, std::size_t count) {
+    vector all = neutral();
+    scan_vector<true>(combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])), all);
+    T running = hn::GetLane(all);
+    for (std::size_t i = 0; i < count; ++i) running = Combine()(running, rest[i]);
+    return running;
+  }
+
 #if HWY_TARGET == HWY_SCALAR
   template <bool Inclusive>
   static HWY_INLINE vector scan_vector(vector items, vector& carry) {
     const vector before = carry;
     carry = combine(carry, items);
     return Inclusive ? carry : before;
+  }
+#elif HWY_TARGET == HWY_AVX3
+  /// Moves all lanes up, and fills the lowest with the highest of `below`.
+  template <int Bytes>
+  static HWY_INLINE vector slid(vector items, vector below) {
+    const hn::Repartition<std::uint32_t, tag> words;
+    return hn::BitCast(tag(), hn::Vec<decltype(words)>{_mm512_maskz_alignr_epi32(
+                                  0xffff, hn::BitCast(words, items).raw,
+                                  hn::BitCast(words, below).raw, 16 - Bytes / 4)});
+  }
+
+  static HWY_INLINE vector last_lane(vector items) {
+    return hn::TableLookupLanes(
+        items, hn::IndicesFromVec(tag(), hn::Set(hn::RebindToSigned<tag>(), lanes - 1)));
+  }
+
+  template <bool Inclusive>
+  static HWY_INLINE vector scan_vector(vector items, vector& carry) {
+    if constexpr (sizeof(T) == 4) items = combine(slid<4>(items, neutral()), items);
+    items = combine(slid<8>(items, neutral()), items);
+    items = combine(slid<16>(items, neutral()), items);
+    items = combine(slid<32>(items, neutral()), items);
+    const vector before = carry;
+    carry = combine(carry, last_lane(items));
+    return combine(before, Inclusive ? items : slid<sizeof(T)>(items, neutral()));
+  }
+
+  /// Each lane adds the vector's worth of items that ends there to what it had, so nothing is
+  /// broadcast. In floats, the lanes would drift apart.
+  template <bool Inclusive, bool Streams>
+  static HWY_INLINE std::size_t scan_integers(const T* in, T* out, std::size_t count,
+                                              vector& carry) {
+    partials below{neutral(), neutral(), neutral(), neutral()};
+    std::size_t i = 0;
+#pragma GCC unroll 4
+    for (; i + lanes <= count; i += lanes) {
+      vector window = hn::LoadU(tag(), in + i);
+      if constexpr (sizeof(T) == 4) window = widen_window<4>(window, below[0]);
+      window = widen_window<8>(window, below[1]);
+      window = widen_window<16>(window, below[2]);
+      window = widen_window<32>(window, below[3]);
+      const vector before = carry;
+      carry = combine(carry, window);
+      store<Streams>(Inclusive ? carry : slid<sizeof(T)>(carry, before), out + i);
+    }
+    carry = last_lane(carry);
+    return i;
+  }
+
+  template <int Bytes>
+  static HWY_INLINE vector widen_window(vector window, vector& below) {
+    const vector wider = combine(slid<Bytes>(window, below), window);
+    below = window;
+    return wider;
   }
 #else
   /// Moves the lanes of each block up.
@@ -117,6 +176,26 @@ class vector_operator final : public host_operator {
     carry = combine(carry, total);
     return items;
   }
+
+  /// With a carry for each block, only one value crosses between them. In floats, the two carries
+  /// would drift apart.
+  template <bool Inclusive, bool Streams>
+  static HWY_INLINE std::size_t scan_integers(const T* in, T* out, std::size_t count,
+                                              vector& carry) {
+    vector last = neutral();
+    std::size_t i = 0;
+#pragma GCC unroll 4
+    for (; i + lanes <= count; i += lanes) {
+      vector own = hn::LoadU(tag(), in + i);
+      const vector totals = scan_blocks<Inclusive>(own);
+      carry = combine(carry, combine(last, hn::ConcatLowerUpper(tag(), totals, last)));
+      last = totals;
+      store<Streams>(combine(carry, own), out + i);
+    }
+    carry = combine(carry, last);
+    carry = hn::ConcatUpperUpper(tag(), carry, carry);
+    return i;
+  }
 #endif
 
   template <bool Streams>
@@ -131,22 +210,21 @@ class vector_operator final : public host_operator {
     const std::size_t count = items.count;
     vector carry = hn::Set(tag(), running);
     std::size_t i = 0;
-#if HWY_TARGET != HWY_SCALAR
-    // With a carry for each block, only one value crosses between them. In floats, the two carries
-    // would drift apart.
-    if constexpr (std::is_integral_v<T> && lanes * sizeof(T) == 32) {
-      vector last = neutral();
+    if (items.reduced != nullptr) {
+      partials parts{neutral(), neutral(), neutral(), neutral()};
+      for (; i + round <= count; i += round) {
 #pragma GCC unroll 4
-      for (; i + lanes <= count; i += lanes) {
-        vector own = hn::LoadU(tag(), in + i);
-        const vector totals = scan_blocks<Inclusive>(own);
-        carry = combine(carry, combine(last, hn::ConcatLowerUpper(tag(), totals, last)));
-        last = totals;
-        store<Streams>(combine(carry, own), out + i);
+        for (std::size_t k = 0; k < parts.size(); ++k) {
+          const vector own = hn::LoadU(tag(), in + i + k * lanes);
+          parts[k] = combine(parts[k], own);
+          store<Streams>(scan_vector<Inclusive>(own, carry), out + i + k * lanes);
+        }
       }
-      carry = combine(carry, last);
-      carry = hn::ConcatUpperUpper(tag(), carry, carry);
+      *static_cast<T*>(items.reduced) = total_of(parts, in + i, count - i);
     }
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (std::is_integral_v<T> && lanes * sizeof(T) >= 32)
+      i += scan_integers<Inclusive, Streams>(in + i, out + i, count - i, carry);
 #endif
 #pragma GCC unroll 4
     for (; i + lanes <= count; i += lanes) {
@@ -162,7 +240,31 @@ class vector_operator final : public host_operator {
   }
 };
 
+template <class Narrow, class Wide>
+void widen_as(const void* in, void* out, std::size_t count) {
+  const Narrow* HWY_RESTRICT const from = static_cast<const Narrow*>(in);
+  Wide* HWY_RESTRICT const to = static_cast<Wide*>(out);
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): they are numbers
+  for (std::size_t i = 0; i < count; ++i) to[i] = static_cast<Wide>(from[i]);
+}
+
+template <class Wide>
+void widen_to(scan_input input, const void* in, void* out, std::size_t count) {
+  if (input == u8_input) return widen_as<std::uint8_t, Wide>(in, out, count);
+  if (input == i8_input) return widen_as<std::int8_t, Wide>(in, out, count);
+  if (input == u16_input) return widen_as<std::uint16_t, Wide>(in, out, count);
+  if (input == i16_input) return widen_as<std::int16_t, Wide>(in, out, count);
+  if (input == u32_input) return widen_as<std::uint32_t, Wide>(in, out, count);
+  widen_as<std::int32_t, Wide>(in, out, count);
+}
+
 }  // namespace
+
+void widen_for_target(scan_input input, std::size_t item_bytes, const void* in, void* out,
+                      std::size_t count) {
+  if (input == f32_input) return widen_as<float, double>(in, out, count);
+  (item_bytes == 4 ? widen_to<std::uint32_t> : widen_to<std::uint64_t>)(input, in, out, count);
+}
 
 std::shared_ptr<const host_operator> make_for_target(builtin_scan which) {
   return std::shared_ptr<const host_operator>(
@@ -178,6 +280,12 @@ HWY_AFTER_NAMESPACE();
 namespace weir::detail {
 
 HWY_EXPORT(make_for_target);
+HWY_EXPORT(widen_for_target);
+
+void widen_items(scan_input input, std::size_t item_bytes, const void* in, void* out,
+                 std::size_t count) {
+  HWY_DYNAMIC_DISPATCH(widen_for_target)(input, item_bytes, in, out, count);
+}
 
 std::shared_ptr<const host_operator> make_vector_operator(builtin_scan which) {
   return HWY_DYNAMIC_DISPATCH(make_for_target)(which);

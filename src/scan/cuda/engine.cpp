@@ -1,3 +1,5 @@
+#include "scan/cuda/engine.hpp"
+
 #include <array>
 
 #include <weir/cuda.hpp>
@@ -15,10 +17,12 @@ namespace {
 
 class cuda_scan final : public scan_engine {
  public:
-  cuda_scan(std::shared_ptr<const cuda::program> kernels, item_layout item, const std::string& name)
-      : scan_engine(access::owner(*kernels), item),
+  cuda_scan(std::shared_ptr<const cuda::program> kernels, item_layout item, bool widens,
+            const std::string& name)
+      : scan_engine(access::owner(*kernels), item, widens),
         kernels_(std::move(kernels)),
         kernel_(kernels_->kernel(name)),
+        widening_(widens ? kernels_->kernel(name + "_widening") : nullptr),
         tile_(static_cast<unsigned>(item.bytes)) {}
 
   [[nodiscard]] std::size_t workspace_bytes(std::size_t count) const noexcept override {
@@ -30,25 +34,30 @@ class cuda_scan final : public scan_engine {
     cu::address out = cuda_address_or_null(job.out);
     cu::address workspace = cuda_address_or_null(job.workspace);
     cu::address total = cuda_address_or_null(job.total);
-    std::uint64_t count = job.count;
-    auto item_bytes = static_cast<unsigned>(item().bytes);
-    int mode = job.inclusive ? inclusive_mode : exclusive_mode;
-    int has_initial = job.has_initial ? 1 : 0;
+    cu::address counted = cuda_address_or_null(job.counted);
+    cuda_scan_values values{job.count,
+                            static_cast<unsigned>(item().bytes),
+                            static_cast<unsigned>(job.counted.size),
+                            job.inclusive ? inclusive_mode : exclusive_mode,
+                            job.input,
+                            job.has_initial ? 1 : 0};
     any_item initial = job.initial;
-    std::array<void*, 9> arguments{&in,         &out,  &workspace,   &total,  &count,
-                                   &item_bytes, &mode, &has_initial, &initial};
+    std::array<void*, 7> arguments{&in, &out, &workspace, &total, &counted, &values, &initial};
 
     // A grid's 2^31 tiles are more than any GPU holds.
-    const auto blocks = static_cast<unsigned>(workspace != 0 ? parts_of(count, tile_.items()) : 1);
+    const auto blocks =
+        static_cast<unsigned>(workspace != 0 ? parts_of(job.count, tile_.items()) : 1);
     auto& queue = static_cast<cuda_stream&>(on);
     // Inside the call, so that a graph clears it at each replay.
     if (workspace != 0) queue.fill(job.workspace, 0);
-    queue.launch(kernel_, {.grid = {blocks}, .block = {cuda_tile::lanes}}, arguments.data());
+    queue.launch(job.input == same_input ? kernel_ : widening_,
+                 {.grid = {blocks}, .block = {cuda_tile::lanes}}, arguments.data());
   }
 
  private:
   std::shared_ptr<const cuda::program> kernels_;
   cu::function kernel_;
+  cu::function widening_;
   cuda_tile tile_;
 };
 
@@ -56,20 +65,23 @@ class cuda_scan final : public scan_engine {
 
 scan_handle load_cuda_scan(const cuda::program& kernels, item_layout item,
                            const std::string& name) {
-  return std::make_shared<cuda_scan>(std::make_shared<cuda::program>(kernels), item, name);
+  return std::make_shared<cuda_scan>(std::make_shared<cuda::program>(kernels), item, false, name);
 }
 
-scan_handle load_builtin_on_cuda(const device& owner, builtin_scan which) {
+std::shared_ptr<const cuda::program> builtin_cuda_kernels(const device& owner) {
   if (weir_scan_fatbin == nullptr) {
     throw error("this weir was built without nvcc, so it has no scans for " + owner.info().name);
   }
-  auto kernels = weak_cache<const device_state*, const cuda::program>::instance().find_or(
+  return weak_cache<const device_state*, const cuda::program>::instance().find_or(
       &access::state(owner),
       [&] { return std::make_shared<const cuda::program>(owner, weir_scan_fatbin); });
+}
+
+scan_handle load_builtin_on_cuda(const device& owner, builtin_scan which) {
   constexpr std::array ops{"weir_sum_", "weir_minimum_", "weir_maximum_"};
   constexpr std::array types{"i32", "u32", "i64", "u64", "f32", "f64"};
   return std::make_shared<cuda_scan>(
-      std::move(kernels), which.item(),
+      builtin_cuda_kernels(owner), which.item(), which.widens(),
       ops.at(static_cast<std::size_t>(which.op)) +
           std::string(types.at(static_cast<std::size_t>(which.type))));
 }

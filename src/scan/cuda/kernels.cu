@@ -1,7 +1,8 @@
-// The built-in scans. engine.cpp finds them by name.
+// The built-in scans, which engine.cpp finds by name, and the kernel of select.cpp.
 
 #include <weir/cuda_scan.cuh>
 
+#include "scan/cuda/select.cuh"
 #include "scan/operators.hpp"
 
 WEIR_SCAN_KERNEL(weir_sum_u32, std::uint32_t, weir::detail::add_items)
@@ -20,3 +21,6 @@ WEIR_SCAN_KERNEL(weir_maximum_i64, std::int64_t, weir::detail::keep_greatest)
 WEIR_SCAN_KERNEL(weir_maximum_u64, std::uint64_t, weir::detail::keep_greatest)
 WEIR_SCAN_KERNEL(weir_maximum_f32, float, weir::detail::keep_greatest)
 WEIR_SCAN_KERNEL(weir_maximum_f64, double, weir::detail::keep_greatest)
+WEIR_DETAIL_SCAN_KERNEL(weir_sum_u32_widening, std::uint32_t, weir::detail::add_items, true)
+WEIR_DETAIL_SCAN_KERNEL(weir_sum_u64_widening, std::uint64_t, weir::detail::add_items, true)
+WEIR_DETAIL_SCAN_KERNEL(weir_sum_f64_widening, double, weir::detail::add_items, true)

@@ -4,7 +4,7 @@
 #include "backends/opencl/kernel.hpp"
 #include "backends/opencl/memory.hpp"
 #include "scan/builtin.hpp"
-#include "scan/runs.hpp"
+#include "scan/opencl/lanes.hpp"
 
 extern const void* const weir_scan_opencl_source;
 
@@ -18,16 +18,21 @@ struct scan_values {
   cl_ulong out_offset;
   cl_ulong partials_offset;
   cl_ulong total_offset;
+  cl_ulong counted_offset;
   cl_ulong count;
-  cl_ulong run_items;
+  cl_int groups;
   cl_int mode;
   cl_int has_initial;
+  cl_int input;
+  cl_int counted_bytes;
+  cl_int unused = 0;
 };
 
 class opencl_scan final : public run_scan_engine {
  public:
-  opencl_scan(const device& owner, item_layout item, unsigned lanes, const opencl_program& program)
-      : run_scan_engine(owner, item, lanes),
+  opencl_scan(const device& owner, item_layout item, bool widens, unsigned lanes,
+              const opencl_program& program)
+      : run_scan_engine(owner, item, widens, lanes),
         one_run_(program, "weir_scan_one_run"),
         many_runs_(program, "weir_scan_many_runs") {}
 
@@ -41,12 +46,16 @@ class opencl_scan final : public run_scan_engine {
     const opencl::native_span out = opencl_buffer::native(job.out);
     const opencl::native_span partials = opencl_buffer::native(job.workspace);
     const opencl::native_span total = opencl_buffer::native(job.total);
-    const scan_values values{job.initial.bytes,     in.offset_bytes,    out.offset_bytes,
-                             partials.offset_bytes, total.offset_bytes, pass.count,
-                             pass.run_items,        pass.mode,          pass.has_initial ? 1 : 0};
+    const opencl::native_span counted = opencl_buffer::native(job.counted);
+    const scan_values values{job.initial.bytes,  in.offset_bytes,
+                             out.offset_bytes,   partials.offset_bytes,
+                             total.offset_bytes, counted.offset_bytes,
+                             job.count,          static_cast<cl_int>(pass.groups),
+                             pass.mode,          pass.has_initial ? 1 : 0,
+                             job.input,          static_cast<cl_int>(job.counted.size)};
     (pass.groups == 1 ? one_run_ : many_runs_)
         .launch(static_cast<opencl_stream&>(on), pass.groups, lanes(), in.buffer, out.buffer,
-                partials.buffer, total.buffer, values);
+                partials.buffer, total.buffer, counted.buffer, values);
   }
 
   opencl_kernel one_run_;
@@ -64,26 +73,23 @@ std::string opencl_source_of(builtin_scan which) {
          "\nitem combine(item left, item right) { return WEIR_COMBINE(left, right); }";
 }
 
+scan_handle build_opencl_scan(const device& owner, item_layout item, bool widens,
+                              std::string_view source, kernel_shape shape) {
+  item = aligned_as_a_vector(item);
+  const std::string text =
+      std::string(source) + "\n" + static_cast<const char*>(weir_scan_opencl_source);
+  return build_for_most_lanes(owner, item, shape, [&](unsigned lanes) {
+    const opencl_program program(opencl_device_of(owner),
+                                 run_definitions(item, widens, lanes) + text, "-w");
+    return std::make_shared<opencl_scan>(owner, item, widens, lanes, program);
+  });
+}
+
 }  // namespace
 
 scan_handle load_opencl_scan(const device& owner, item_layout item, std::string_view source,
                              kernel_shape shape) {
-  const opencl_device& native = opencl_device_of(owner);
-  item = aligned_as_a_vector(item);
-  const bool alone = shape == kernel_shape::by_device && native.is_cpu();
-  const std::string text =
-      std::string(source) + "\n" + static_cast<const char*>(weir_scan_opencl_source);
-
-  // What a kernel allows is known only once it is built, and may be less than the device does.
-  for (auto most =
-           cl_info<std::size_t>(cl().clGetDeviceInfo, native.id(), CL_DEVICE_MAX_WORK_GROUP_SIZE);
-       ;) {
-    const unsigned lanes = alone ? 1 : lanes_for(item, most);
-    const opencl_program program(native, run_definitions(item, lanes) + text, "-w");
-    const auto made = std::make_shared<opencl_scan>(owner, item, lanes, program);
-    most = made->most_lanes(native);
-    if (lanes <= most || lanes == 1) return made;
-  }
+  return build_opencl_scan(owner, item, false, source, shape);
 }
 
 scan_handle load_builtin_on_opencl(const device& owner, builtin_scan which, kernel_shape shape) {
@@ -92,7 +98,7 @@ scan_handle load_builtin_on_opencl(const device& owner, builtin_scan which, kern
                                    CL_DEVICE_DOUBLE_FP_CONFIG) == 0) {
     throw invalid_argument(owner.info().name + " has no double precision");
   }
-  return load_opencl_scan(owner, which.item(), opencl_source_of(which), shape);
+  return build_opencl_scan(owner, which.item(), which.widens(), opencl_source_of(which), shape);
 }
 
 }  // namespace weir::detail

@@ -26,6 +26,7 @@ typedef unsigned long ulong;
 namespace metal { enum class mem_flags { mem_threadgroup }; }
 static void (*standin_barrier)();
 static inline void threadgroup_barrier(metal::mem_flags) { standin_barrier(); }
+static inline uint popcount(uint bits) { return __builtin_popcount(bits); }
 template <class T> struct standin_as { static T of(void* p) { return (T)p; } };
 template <class T> struct standin_as<T&> { static T& of(void* p) { return *(T*)p; } };
 template <class T> struct standin_item;

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <weir/pool.hpp>
+
+#include "memory/pool/search.hpp"
+
+namespace weir::detail {
+
+/// Stands between a checked pool and its callers. Each block that they get, an *outer* one, has an
+/// *inner* block of the pool behind it. One kind puts guards around the outer block; the other,
+/// for a program that runs under a memory tool, makes it an allocation that the tool knows.
+///
+/// Its lock is never held while it waits for a stream of the program's, or calls the pool.
+class checker {
+ public:
+  /// Null if the pool is not to be checked.
+  static std::unique_ptr<checker> make(pool_state& pool, const pool_options& options);
+  checker(const checker&) = delete;
+  checker& operator=(const checker&) = delete;
+  virtual ~checker() = default;
+
+  // As the pool's own.
+
+  bool allocate(allocation& made, std::size_t bytes, stream_state& on, std::size_t alignment,
+                placement how);
+  void free(const allocation& outer, stream_state* last_user, epoch covering) noexcept;
+  void used_on(const allocation& outer, stream_state& other);
+
+  /// It has no pool if the block has been freed.
+  allocation inner_of(const allocation& outer);
+  /// The size of the inner block.
+  [[nodiscard]] virtual std::size_t footprint(std::size_t bytes, std::size_t /*alignment*/) const {
+    return bytes;
+  }
+  /// Takes out of the live bytes what the program has not asked for.
+  virtual void correct(pool_stats& /*stats*/) {}
+
+  /// Waits for the blocks' streams, and throws `weir::error` with the faults since the last call.
+  void check();
+  /// Lets go of what is held back. Returns whether the pool has got anything by that.
+  virtual bool drain() = 0;
+  // No guard is touched from the first of these until the second.
+  virtual void before_sleep() {}
+  virtual void after_wake() {}
+  /// The `weir::pool` is gone, so faults go to standard error from now on.
+  void finish() noexcept;
+
+ protected:
+  struct block {
+    allocation inner{};
+    allocation outer{};
+    std::string name{};
+    std::shared_ptr<stream_state> home;
+    std::vector<std::shared_ptr<stream_state>> users{};
+    std::shared_ptr<void> order_watch{};
+    /// The outer block's own, or else what the guards are reached through; it may be null.
+    std::shared_ptr<region> memory{};
+    bool has_guards = false;
+  };
+
+  struct fence {
+    std::shared_ptr<stream_state> stream;
+    epoch point;
+  };
+
+  explicit checker(pool_state& pool) : pool_(pool) {}
+
+  /// Fills in the outer block's place. False if there is no memory. It has the lock.
+  virtual bool prepare(block& made, std::size_t alignment) = 0;
+  /// `users` are all the streams that must be done with it, and `last` is one of them.
+  virtual void retire(block gone, stream_state* last, epoch covering) noexcept = 0;
+  /// Waits for the streams, and reports what can be found then.
+  virtual void look() {}
+
+  void report(const block& faulty, const std::string& what);
+  void report_if_finished() noexcept;
+  /// Gives the inner block back just as a pool without checks would have it.
+  void free_plainly(const block& gone, stream_state* last, epoch covering) noexcept;
+  static std::vector<fence> fence_users(const block& gone);
+
+  pool_state& pool_;
+  long_lock lock_;
+  std::unordered_map<block_id, block> live_;
+  std::atomic<bool> finished_{false};
+
+ private:
+  void report(std::string fault);
+  std::string take_faults();
+
+  std::uint64_t last_number_ = 0;
+  brief_lock faults_lock_;
+  std::vector<std::string> faults_;
+  std::size_t unlisted_faults_ = 0;
+};
+
+std::unique_ptr<checker> make_guarded_blocks(pool_state& pool, bool has_whole_buffers);
+std::unique_ptr<checker> make_separate_blocks(pool_state& pool);
+
+}  // namespace weir::detail
