@@ -1,6 +1,7 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(counts unfiltered sector avx512 limits soak pytorch shared analyser clang arm64 macos fuzz)
+long_parts=(counts unfiltered sector avx512 limits soak pytorch shared analyser clang newest rusticl arm64
+  macos fuzz)
 
 long_counts() {
   WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
@@ -70,6 +71,25 @@ long_analyser() {
 long_clang() {
   require clang:clang++
   test_preset clang
+}
+
+# conda-forge's compilers, over this system's headers and libraries.
+long_newest() {
+  local each tools=$root/build/newest_compilers
+  from_conda "$tools" bin/clang++ gxx clangxx
+  for each in g++ clang++; do
+    "$tools/bin/$each" --version | head -n 1
+    cmake -S "$root" --preset clang -B "$root/build/newest_$each" --log-level=WARNING \
+      -DCMAKE_CXX_COMPILER="$tools/bin/$each" -DCMAKE_CXX_FLAGS=--sysroot=/ \
+      -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath,$tools/lib" -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
+    compile "newest_$each"
+    ctest --test-dir "$root/build/newest_$each" --parallel "$cores" --output-on-failure -E '^package'
+  done
+}
+
+long_rusticl() {
+  require mesa-opencl-icd: libclc-15:
+  OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe test_preset release -R opencl
 }
 
 long_arm64() {

@@ -16,7 +16,7 @@ extern weir::device device;
 extern weir::stream stream, other, other_stream, a, b;
 extern weir::pool pool;
 extern weir::buffer data;
-extern weir::span in, out, counts, end, geometry, hits, keys, residuals;
+extern weir::span in, out, counts, end, geometry, hits, keys, residuals, flags, selected;
 extern std::size_t bytes, count, cells, most_cells, batch_size, i, hit_count, most_hits,
     frame_bytes, sky_bytes, wall_bytes;
 extern int socket_to_peer;

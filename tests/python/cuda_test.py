@@ -40,6 +40,16 @@ class OnCuda(PackageTest):
         self.assertIn(f"its page {page}", done.stderr)
         self.assertEqual(weir.explain(page.with_suffix(".csv"))["ooms"][0]["cause"], "capacity")
 
+    def test_a_checked_script_ends_with_its_faults(self):
+        script = self.script("""
+            import ctypes, torch
+            cells = torch.tensor([1, 2, 3]).cuda()
+            fill = ctypes.CDLL("libcuda.so.1").cuMemsetD8Async
+            fill(ctypes.c_uint64(cells.data_ptr() + 24), 0, ctypes.c_size_t(1), None)
+        """)
+        done = self.start("-m", "weir", "--checked", script, **ON_THE_STAND_IN)
+        self.assertIn("24 bytes) was written at offset 24, past its end", done.stderr)
+
     def test_a_spawned_process_runs_on_weir_and_shares_a_tensor_and_no_file_is_left(self):
         script = self.script("""
             import torch

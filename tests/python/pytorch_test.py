@@ -52,6 +52,21 @@ class InPyTorch(PackageTest):
             ["0", "True", "1048576 0", "weir is PyTorch's cpu allocator already"],
         )
 
+    def test_a_checked_pool_names_the_tensor_that_was_overrun(self):
+        text = """
+            import ctypes, torch, weir
+            memory = weir.use_in_pytorch("cpu", checked=True)
+            with weir.label("cells"):
+                cells = torch.ones(1000)
+            memory.check()
+            ctypes.memset(cells.data_ptr() + 4000, 0, 4)
+            try:
+                memory.check()
+            except RuntimeError as faults:
+                print(faults)
+        """
+        self.assertIn('("cells", 4000 bytes) was written at offset 4000', self.program(text))
+
     def test_a_kill_during_the_first_compile_harms_no_later_start(self):
         hanging = self.folder / "c++"
         hanging.write_text("#!/bin/sh\necho > started\nsleep 1\n")
