@@ -51,9 +51,9 @@ WEIR_FUNCTION weir_count weir_select_alone(weir_selecting job, weir_run own, wei
   for (weir_count first = own.first; first < end; first += 256) {
     const unsigned valid = end - first < 256 ? (unsigned)(end - first) : 256;
     const unsigned set = weir_count_alone(job.flags + first, valid);
-    const weir_count room = job.given.capacity > place ? job.given.capacity - place : 0;
-    const unsigned kept = room < set ? (unsigned)room : set;
-    if (job.given.only_counts == 0 && kept != 0) {
+    if (job.given.only_counts == 0 && set != 0 && place < job.given.capacity) {
+      const weir_count room = job.given.capacity - place;
+      const unsigned kept = room < set ? (unsigned)room : set;
       unsigned char from[257];
       unsigned listed = 0;
       for (unsigned i = 0; i < valid; ++i) {
@@ -122,7 +122,8 @@ WEIR_FUNCTION void weir_move_tile(weir_selecting job, weir_count first, weir_cou
                                   WEIR_LOCAL const unsigned* masks,
                                   WEIR_LOCAL const weir_count* starts) {
   const unsigned words = job.given.words != 0 ? job.given.words : 1;
-  const weir_count room = job.given.capacity > place ? job.given.capacity - place : 0;
+  if (place >= job.given.capacity) return;
+  const weir_count room = job.given.capacity - place;
   for (unsigned round = 0; round < 4; ++round) {
     const unsigned own = round * 8 * WEIR_LANES + WEIR_LANE;
     unsigned to[8];

@@ -105,7 +105,7 @@ stream adopt_stream(executor submit, stream_options options) {
 
 event adopt_event(std::shared_future<void> ready) {
   if (!ready.valid()) throw invalid_argument("cannot adopt a future that has no state");
-  const stream waiting = access::wrap(detail::the_cpu()).make_stream();
+  const stream waiting = detail::as_adopted(access::wrap(detail::the_cpu()).make_stream());
   launch(waiting, [ready = std::move(ready)] { ready.wait(); });
   return waiting.record();
 }
