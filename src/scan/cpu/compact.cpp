@@ -43,6 +43,30 @@ HWY_INLINE std::uint64_t mask_of(const std::byte* flags, std::size_t count) {
   return ~mask;
 }
 
+/// For each mask of so many lanes, the lanes that are set.
+template <class Index, std::size_t Lanes>
+alignas(64) constexpr auto set_lanes = [] {
+  std::array<std::array<Index, Lanes>, std::size_t{1} << Lanes> table{};
+  for (std::size_t mask = 0; mask < table.size(); ++mask) {
+    for (std::size_t rest = mask, i = 0; rest != 0; rest &= rest - 1)
+      table[mask][i++] = std::countr_zero(rest);
+  }
+  return table;
+}();
+
+/// Highway 1.0's own copies its table to the stack in each call, unless the processor needs none.
+template <class Vector>
+HWY_INLINE Vector compressed(Vector items, std::uint64_t bits) {
+  const hn::DFromV<Vector> tag;
+  constexpr std::size_t lanes = hn::MaxLanes(tag);
+  if constexpr (lanes > 8) {
+    return hn::CompressBits(items, reinterpret_cast<const std::uint8_t*>(&bits));
+  } else {
+    const auto& order = set_lanes<hwy::MakeSigned<hn::TFromV<Vector>>, lanes>[bits];
+    return hn::TableLookupLanes(items, hn::SetTableIndices(tag, order.data()));
+  }
+}
+
 /// Calls `move_all(first, mask, place)` for groups with many flags, whose stores may reach a group
 /// past their own items, and else `move_one(from, to)`.
 template <class MoveOne, class MoveAll>
@@ -77,13 +101,13 @@ void compact_words(const compaction& job) {
     std::memcpy(out + to * sizeof(T), &item, sizeof(T));
   };
   const auto move_all = [=](std::size_t first, std::uint64_t mask, std::size_t place) HWY_ATTR {
+#pragma GCC unroll 8
     for (std::size_t i = 0; i < group; i += lanes) {
       const std::uint64_t bits = mask >> i & ((std::uint64_t{1} << lanes) - 1);
       const auto items =
           Indices ? hn::Add(hn::Iota(tag(), 0), hn::Set(tag(), static_cast<T>(first + i)))
                   : hn::LoadU(tag(), reinterpret_cast<const T*>(in) + first + i);
-      hn::StoreU(hn::CompressBits(items, reinterpret_cast<const std::uint8_t*>(&bits)), tag(),
-                 reinterpret_cast<T*>(out) + place);
+      hn::StoreU(compressed(items, bits), tag(), reinterpret_cast<T*>(out) + place);
       place += hwy::PopCount(bits);
     }
   };

@@ -79,15 +79,22 @@ class vector_operator final : public host_operator {
 
   static HWY_INLINE T total_of(const partials& parts, const T* rest, std::size_t count) {
     vector all = neutral();
-    scan_vector<true>(combine(combine(parts[0], parts[1]), combine(parts[2], parts[3])), all);
+    finish<true>(begin(combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]))), all);
     T running = hn::GetLane(all);
     for (std::size_t i = 0; i < count; ++i) running = Combine()(running, rest[i]);
     return running;
   }
 
+  // A vector is scanned in two stages, `begin` and `finish`. The `carry` has one value in all its
+  // lanes, and only one operation depends on the last vector's.
+
 #if HWY_TARGET == HWY_SCALAR
+  static HWY_INLINE vector begin(vector items) {
+    return items;
+  }
+
   template <bool Inclusive>
-  static HWY_INLINE vector scan_vector(vector items, vector& carry) {
+  static HWY_INLINE vector finish(vector items, vector& carry) {
     const vector before = carry;
     carry = combine(carry, items);
     return Inclusive ? carry : before;
@@ -107,11 +114,14 @@ class vector_operator final : public host_operator {
         items, hn::IndicesFromVec(tag(), hn::Set(hn::RebindToSigned<tag>(), lanes - 1)));
   }
 
-  template <bool Inclusive>
-  static HWY_INLINE vector scan_vector(vector items, vector& carry) {
+  static HWY_INLINE vector begin(vector items) {
     if constexpr (sizeof(T) == 4) items = combine(slid<4>(items, neutral()), items);
     items = combine(slid<8>(items, neutral()), items);
-    items = combine(slid<16>(items, neutral()), items);
+    return combine(slid<16>(items, neutral()), items);
+  }
+
+  template <bool Inclusive>
+  static HWY_INLINE vector finish(vector items, vector& carry) {
     items = combine(slid<32>(items, neutral()), items);
     const vector before = carry;
     carry = combine(carry, last_lane(items));
@@ -153,24 +163,31 @@ class vector_operator final : public host_operator {
     return hn::CombineShiftRightBytes<16 - Bytes>(tag(), items, neutral());
   }
 
-  /// Scans each block of 16 bytes by itself, and gives each one's total in all its lanes.
-  template <bool Inclusive>
-  static HWY_INLINE vector scan_blocks(vector& items) {
+  /// Scans each block of 16 bytes by itself.
+  static HWY_INLINE vector begin(vector items) {
     if constexpr (sizeof(T) == 4) items = combine(shifted<4>(items), items);
-    items = combine(shifted<8>(items), items);
+    return combine(shifted<8>(items), items);
+  }
+
+  /// Gives each block's total in all its lanes.
+  template <bool Inclusive>
+  static HWY_INLINE vector end_blocks(vector& items) {
     const vector totals = hn::Broadcast<16 / sizeof(T) - 1>(items);
     if constexpr (!Inclusive) items = shifted<sizeof(T)>(items);
     return totals;
   }
 
-  /// `carry` has one value in all its lanes. Only one operation depends on the last vector's.
   template <bool Inclusive>
-  static HWY_INLINE vector scan_vector(vector items, vector& carry) {
-    vector total = scan_blocks<Inclusive>(items);
+  static HWY_INLINE vector finish(vector items, vector& carry) {
+    vector total = end_blocks<Inclusive>(items);
     if constexpr (lanes * sizeof(T) == 32) {
-      const vector lower = hn::ConcatLowerLower(tag(), total, total);
-      items = combine(hn::ConcatUpperLower(tag(), lower, neutral()), items);
-      total = combine(lower, hn::ConcatUpperUpper(tag(), total, total));
+      const vector swapped = hn::ConcatLowerUpper(tag(), total, total);
+      items = combine(hn::ConcatUpperLower(tag(), swapped, neutral()), items);
+      // Which of two equal zeros is kept depends on their order, but a sum does not.
+      total = std::is_same_v<Combine, add_items>
+                  ? combine(total, swapped)
+                  : combine(hn::ConcatUpperLower(tag(), swapped, total),
+                            hn::ConcatUpperLower(tag(), total, swapped));
     }
     items = combine(carry, items);
     carry = combine(carry, total);
@@ -186,8 +203,8 @@ class vector_operator final : public host_operator {
     std::size_t i = 0;
 #pragma GCC unroll 4
     for (; i + lanes <= count; i += lanes) {
-      vector own = hn::LoadU(tag(), in + i);
-      const vector totals = scan_blocks<Inclusive>(own);
+      vector own = begin(hn::LoadU(tag(), in + i));
+      const vector totals = end_blocks<Inclusive>(own);
       carry = combine(carry, combine(last, hn::ConcatLowerUpper(tag(), totals, last)));
       last = totals;
       store<Streams>(combine(carry, own), out + i);
@@ -203,6 +220,33 @@ class vector_operator final : public host_operator {
     Streams ? hn::Stream(items, tag(), to) : hn::StoreU(items, tag(), to);
   }
 
+  /// Scans the whole rounds, and shows each vector to `note(k, own)`. A round is begun while the
+  /// one before is finished: the processor does not look far enough ahead to overlap them itself.
+  template <bool Inclusive, bool Streams, class Note>
+  static HWY_INLINE std::size_t scan_rounds(const T* in, T* out, std::size_t count, vector& carry,
+                                            Note note) {
+    if (count < round) return 0;
+    const auto start = [&](std::size_t first, std::size_t k) HWY_ATTR {
+      const vector own = hn::LoadU(tag(), in + first + k * lanes);
+      note(k, own);
+      return begin(own);
+    };
+    partials ahead{start(0, 0), start(0, 1), start(0, 2), start(0, 3)};
+    std::size_t i = 0;
+    for (; i + 2 * round <= count; i += round) {
+#pragma GCC unroll 4
+      for (std::size_t k = 0; k < ahead.size(); ++k) {
+        const vector begun = ahead[k];
+        ahead[k] = start(i + round, k);
+        store<Streams>(finish<Inclusive>(begun, carry), out + i + k * lanes);
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < ahead.size(); ++k)
+      store<Streams>(finish<Inclusive>(ahead[k], carry), out + i + k * lanes);
+    return i + round;
+  }
+
   template <bool Inclusive, bool Streams>
   static void scan_as(const stretch& items, T& running) {
     const T* const in = static_cast<const T*>(items.in);
@@ -212,24 +256,20 @@ class vector_operator final : public host_operator {
     std::size_t i = 0;
     if (items.reduced != nullptr) {
       partials parts{neutral(), neutral(), neutral(), neutral()};
-      for (; i + round <= count; i += round) {
-#pragma GCC unroll 4
-        for (std::size_t k = 0; k < parts.size(); ++k) {
-          const vector own = hn::LoadU(tag(), in + i + k * lanes);
-          parts[k] = combine(parts[k], own);
-          store<Streams>(scan_vector<Inclusive>(own, carry), out + i + k * lanes);
-        }
-      }
+      i = scan_rounds<Inclusive, Streams>(in, out, count, carry,
+                                          [&](std::size_t k, vector own)
+                                              HWY_ATTR { parts[k] = combine(parts[k], own); });
       *static_cast<T*>(items.reduced) = total_of(parts, in + i, count - i);
-    }
+    } else if constexpr (std::is_integral_v<T> && lanes * sizeof(T) >= 32) {
 #if HWY_TARGET != HWY_SCALAR
-    if constexpr (std::is_integral_v<T> && lanes * sizeof(T) >= 32)
-      i += scan_integers<Inclusive, Streams>(in + i, out + i, count - i, carry);
+      i = scan_integers<Inclusive, Streams>(in, out, count, carry);
 #endif
-#pragma GCC unroll 4
-    for (; i + lanes <= count; i += lanes) {
-      store<Streams>(scan_vector<Inclusive>(hn::LoadU(tag(), in + i), carry), out + i);
+    } else {
+      i = scan_rounds<Inclusive, Streams>(in, out, count, carry,
+                                          [](std::size_t /*k*/, vector /*own*/) HWY_ATTR {});
     }
+    for (; i + lanes <= count; i += lanes)
+      store<Streams>(finish<Inclusive>(begin(hn::LoadU(tag(), in + i)), carry), out + i);
     if (Streams) hwy::FlushStream();
     running = hn::GetLane(carry);
     for (; i < count; ++i) {
