@@ -114,8 +114,8 @@ int main(int argc, char** argv) try {
   std::cout << before.size() << " graphs share " << model.pool().stats().graph_bytes << " bytes\n";
 
   model.pool().sleep({.except_labels = {"cache"}});
-  std::cout << "asleep, the server holds " << model.pool().stats().held_bytes << " bytes"
-            << std::endl;
+  std::cout << "asleep, the server holds " << model.pool().stats().held_bytes << " bytes\n"
+            << std::flush;
   // NOLINTNEXTLINE(concurrency-mt-unsafe, bugprone-command-processor): it starts itself
   if (std::system(("'" + std::string(argv[0]) + "' other").c_str()) != 0) return 1;
   model.pool().wake();

@@ -117,7 +117,7 @@ class Allocator:
 _on_gpus: Allocator | None = None
 
 
-def gpu_pools(budget: int | None, *, checked: bool) -> Allocator:
+def gpu_pools(budget: int | None, *, checked: bool = False) -> Allocator:
     """All frameworks in a process share them. None is made before a GPU is used."""
     global _on_gpus
     if _on_gpus is None:

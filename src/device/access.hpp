@@ -124,7 +124,7 @@ inline stream stream_behind(const device& owner, const event& point) {
 }
 
 /// For a stream that is the program's, or that waits for a native event.
-inline stream as_adopted(stream made) {
+inline stream as_adopted(const stream& made) {
   access::state(made).note_adopted();
   return made;
 }

@@ -124,7 +124,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   /// The driver's number for the capture that the stream is in.
   [[nodiscard]] virtual std::optional<std::uint64_t> capture_id() const { return std::nullopt; }
   /// The graph in the making keeps `token` until it is destroyed and its launches are done.
-  virtual void give_to_graph(std::shared_ptr<void> /*token*/, const graph_state& /*memory*/) {}
+  virtual void give_to_graph(const std::shared_ptr<void>& /*token*/,
+                             const graph_state& /*memory*/) {}
   virtual std::shared_ptr<void> mark_in_capture() { return nullptr; }
 
   // The back end's part. Sizes are checked and not 0.

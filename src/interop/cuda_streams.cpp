@@ -77,7 +77,7 @@ void adopted_cuda_streams::sweep() {
 std::optional<stream> adopted_cuda_streams::if_foreign(CUstream_st* handle) const {
   if (cu::as_address(handle) <= cu::as_address(cu::per_thread_stream())) return std::nullopt;
   const in_context scope(device_.context());
-  const cu::context its = cuda_context_of(handle);
+  auto* const its = cuda_context_of(handle);
   if (its == device_.context()) return std::nullopt;
   return cuda::adopt_stream(cuda::adopt_context(its), handle);
 }

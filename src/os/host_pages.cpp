@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <string>
 #include <system_error>
+#include <tuple>
 
 #include <weir/error.hpp>
 
@@ -212,7 +213,7 @@ std::size_t anonymous_pages::hand_over(extent part, std::byte* to) noexcept {
     const std::size_t bytes = std::min(huge_page_bytes, part.size() - done);
     if (remap(start() + part.begin + done, bytes, to + done)) continue;
     // A call that fails may have unmapped the target first.
-    (void)mmap(to + done, bytes, PROT_READ | PROT_WRITE, private_pages | MAP_FIXED, -1, 0);
+    std::ignore = mmap(to + done, bytes, PROT_READ | PROT_WRITE, private_pages | MAP_FIXED, -1, 0);
     return calls + 2;
   }
   return calls;

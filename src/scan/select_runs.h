@@ -3,7 +3,7 @@
 //
 // It is in the dialect of <weir/detail/runs.h>, which comes before it, and on CUDA too.
 
-// NOLINTBEGIN(modernize-*): it is C
+// NOLINTBEGIN(modernize-*, readability-function-cognitive-complexity): C has macros for templates
 
 /// The host has the same fields, in select_runs.hpp.
 typedef struct {
@@ -45,14 +45,14 @@ WEIR_FUNCTION unsigned weir_count_alone(WEIR_GLOBAL const unsigned char* flags, 
 }
 
 /// For CPUs: one work-item lists some positions without a branch, and then copies from them.
-WEIR_FUNCTION weir_count weir_select_alone(weir_selecting job, weir_run own, weir_count place) {
+WEIR_FUNCTION weir_count weir_select_alone(weir_selecting job, weir_run own, weir_count slot) {
   const weir_count end = own.first + own.items;
   const unsigned words = job.given.words;
   for (weir_count first = own.first; first < end; first += 256) {
     const unsigned valid = end - first < 256 ? (unsigned)(end - first) : 256;
     const unsigned set = weir_count_alone(job.flags + first, valid);
-    if (job.given.only_counts == 0 && set != 0 && place < job.given.capacity) {
-      const weir_count room = job.given.capacity - place;
+    if (job.given.only_counts == 0 && set != 0 && slot < job.given.capacity) {
+      const weir_count room = job.given.capacity - slot;
       const unsigned kept = room < set ? (unsigned)room : set;
       unsigned char from[257];
       unsigned listed = 0;
@@ -62,19 +62,19 @@ WEIR_FUNCTION weir_count weir_select_alone(weir_selecting job, weir_run own, wei
       }
 #define WEIR_MOVE(type)                                                    \
   for (unsigned k = 0; k < kept && words == 0; ++k)                        \
-    WEIR_WORD(type, job.out, place + k) = (type)(first + from[k]);         \
+    WEIR_WORD(type, job.out, slot + k) = (type)(first + from[k]);          \
   for (unsigned word = 0; word < words; ++word) {                          \
     for (unsigned k = 0; k < kept; ++k) {                                  \
-      WEIR_WORD(type, job.out, (place + k) * words + word) =               \
+      WEIR_WORD(type, job.out, (slot + k) * words + word) =                \
           WEIR_WORD(const type, job.in, (first + from[k]) * words + word); \
     }                                                                      \
   }
       WEIR_FOR_THE_WORD(job.given.word_bytes, WEIR_MOVE)
 #undef WEIR_MOVE
     }
-    place += set;
+    slot += set;
   }
-  return place;
+  return slot;
 }
 
 /// A bit for each of the 32 flags from `first` on, as far as they lie before `end`.
@@ -118,12 +118,12 @@ WEIR_FUNCTION weir_count weir_add_lanes(weir_count own, WEIR_LOCAL weir_count* s
 
 /// Neighbouring lanes take neighbouring items. Each reads eight before it writes any, so that their
 /// latencies overlap.
-WEIR_FUNCTION void weir_move_tile(weir_selecting job, weir_count first, weir_count place,
+WEIR_FUNCTION void weir_move_tile(weir_selecting job, weir_count first, weir_count slot,
                                   WEIR_LOCAL const unsigned* masks,
                                   WEIR_LOCAL const weir_count* starts) {
   const unsigned words = job.given.words != 0 ? job.given.words : 1;
-  if (place >= job.given.capacity) return;
-  const weir_count room = job.given.capacity - place;
+  if (slot >= job.given.capacity) return;
+  const weir_count room = job.given.capacity - slot;
   for (unsigned round = 0; round < 4; ++round) {
     const unsigned own = round * 8 * WEIR_LANES + WEIR_LANE;
     unsigned to[8];
@@ -134,18 +134,18 @@ WEIR_FUNCTION void weir_move_tile(weir_selecting job, weir_count first, weir_cou
       to[k] = (unsigned)starts[at / 32] + WEIR_POPCOUNT(up_to_it) - 1;
       if (up_to_it >> 31 == 0 || to[k] >= room) to[k] = ~0U;
     }
-#define WEIR_MOVE(type)                                                                     \
-  for (unsigned word = 0; word < words; ++word) {                                           \
-    type held[8];                                                                           \
-    _Pragma("unroll") for (unsigned k = 0; k < 8; ++k) {                                    \
-      const weir_count from = first + (own + k * WEIR_LANES);                               \
-      held[k] = to[k] != ~0U && job.given.words != 0                                        \
-                    ? WEIR_WORD(const type, job.in, from* words + word)                     \
-                    : (type)from;                                                           \
-    }                                                                                       \
-    _Pragma("unroll") for (unsigned k = 0; k < 8; ++k) {                                    \
-      if (to[k] != ~0U) WEIR_WORD(type, job.out, (place + to[k]) * words + word) = held[k]; \
-    }                                                                                       \
+#define WEIR_MOVE(type)                                                                    \
+  for (unsigned word = 0; word < words; ++word) {                                          \
+    type held[8];                                                                          \
+    _Pragma("unroll") for (unsigned k = 0; k < 8; ++k) {                                   \
+      const weir_count from = first + (own + k * WEIR_LANES);                              \
+      held[k] = to[k] != ~0U && job.given.words != 0                                       \
+                    ? WEIR_WORD(const type, job.in, from* words + word)                    \
+                    : (type)from;                                                          \
+    }                                                                                      \
+    _Pragma("unroll") for (unsigned k = 0; k < 8; ++k) {                                   \
+      if (to[k] != ~0U) WEIR_WORD(type, job.out, (slot + to[k]) * words + word) = held[k]; \
+    }                                                                                      \
   }
     WEIR_FOR_THE_WORD(job.given.word_bytes, WEIR_MOVE)
 #undef WEIR_MOVE
@@ -166,16 +166,16 @@ WEIR_FUNCTION weir_count weir_select_together(weir_selecting job, weir_run own,
   for (unsigned run = lane; run < runs; run += WEIR_LANES) known += earlier[run];
   for (weir_count first = moved_end; first < end; first += tile_items)
     known += WEIR_POPCOUNT(weir_mask_of(job.flags, first + (weir_count)32 * lane, end));
-  weir_count place = weir_add_lanes(known, sums);
+  weir_count slot = weir_add_lanes(known, sums);
   for (weir_count first = own.first; first < moved_end; first += tile_items) {
     const unsigned mask = weir_mask_of(job.flags, first + (weir_count)32 * lane, end);
     masks[lane] = mask;
     const weir_count set = weir_add_lanes(WEIR_POPCOUNT(mask), sums);
-    weir_move_tile(job, first, place, masks, sums);
-    place += set;
+    weir_move_tile(job, first, slot, masks, sums);
+    slot += set;
     WEIR_BARRIER;
   }
-  return place;
+  return slot;
 }
 
 /// One group's part of either launch. It has a mask for each lane, and 17 sums for each 16.
@@ -205,4 +205,4 @@ WEIR_FUNCTION void weir_select_run(weir_selecting job, WEIR_GLOBAL weir_count* p
 #undef WEIR_WORD
 #undef WEIR_FOR_THE_WORD
 
-// NOLINTEND(modernize-*)
+// NOLINTEND(modernize-*, readability-function-cognitive-complexity)

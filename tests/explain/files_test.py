@@ -14,7 +14,10 @@ from support import BASE, MIB, CommandTest, entry, frames, segment
 
 
 def snapshot(mib=8, *more, line=("a.py", "f")):
-    events = [entry("segment_alloc", 0, mib * MIB), entry("alloc", 0, mib * MIB, frames=frames(line))]
+    events = [
+        entry("segment_alloc", 0, mib * MIB),
+        entry("alloc", 0, mib * MIB, frames=frames(line)),
+    ]
     held = [segment(0, mib * MIB, [(0, mib * MIB)])]
     return {"segments": held, "device_traces": [[*events, *more]]}
 
@@ -81,7 +84,9 @@ class Forms(CommandTest):
         block = json.dumps({"name": "[memory]", "tid": 1, "ts": 2, "args": place}).encode()
         filler = b'{"ph": "i", "name": "x", "pid": 1},\n' * 20_000
         for name in (b'{"a": "b", "c": "d"}', b"C:\\", b"\xff\xfe", b"a\tb\nc", b'"'):
-            span = b'{"ph": "X", "cat": "cpu_op", "name": "%s", "tid": 1, "ts": 1, "dur": 9},\n' % name
+            span = (
+                b'{"ph": "X", "cat": "cpu_op", "name": "%s", "tid": 1, "ts": 1, "dur": 9},\n' % name
+            )
             found = self.explain(self.file(b"[" + filler + span + filler + block + b"]"))
             self.assertEqual(len(found["peak_by_site"][0]["site"]), len(name), name)
 

@@ -231,13 +231,22 @@ class RealTraces(CommandTest):
         peak = int(row["peak_live_bytes"])
         self.assertEqual(found["peak_live_bytes"], peak)
         shares = [each["bytes"] for each in found["peak_by_site"]]
-        self.assertEqual((sum(shares), shares), (found["at_peak"]["traced_bytes"], sorted(shares, reverse=True)))
+        self.assertEqual(
+            (sum(shares), shares), (found["at_peak"]["traced_bytes"], sorted(shares, reverse=True))
+        )
         reserved = found["recorded_peak_reserved_bytes"]
         self.assertEqual(str(reserved or ""), row["recorded_peak_reserved_bytes"])
         budget = found["smallest_budget_bytes"]
         self.assertGreaterEqual(budget, found["peak_with_older_bytes"])
         if row["starts_empty"] == "true" and peak < 1 << 32:
-            replay = ["replay", trace, "--recorded-device", row["device"], "--device=sim", "--budget"]
+            replay = [
+                "replay",
+                trace,
+                "--recorded-device",
+                row["device"],
+                "--device=sim",
+                "--budget",
+            ]
             self.weir(*replay, str(budget))
             self.weir(*replay, str(budget - found["smallest_budget_precision_bytes"]), status=1)
         self.assertEqual(sum(found["peak_by_category"].values()), found["peak_with_older_bytes"])

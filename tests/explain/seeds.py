@@ -79,7 +79,13 @@ STEP = [f"allocate,0x1000,300,0x2,{SITE}", "free,0x1000,300,0x5,"]
 FAILURE = "allocate failure,(nil),9000,0x5,a%2Cb"
 
 SEEDS = {
-    "snapshot": [snapshot(2), snapshot(4), snapshot(5, expandable=True), snapshot(as_json=True), *packed(snapshot())],
+    "snapshot": [
+        snapshot(2),
+        snapshot(4),
+        snapshot(5, expandable=True),
+        snapshot(as_json=True),
+        *packed(snapshot()),
+    ],
     "profile": [json.dumps({"schemaVersion": 1, "traceEvents": profile()}), json.dumps(profile())],
     "log": [
         log(*STEP * 4, "free,0x40,64,0,", "allocate,0x3000,4000,0,", FAILURE),

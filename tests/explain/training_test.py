@@ -60,7 +60,9 @@ class Training(CommandTest):
     def test_steps_come_from_the_stacks_and_only_a_leak_grows(self):
         found = self.explain(self.snapshot([], Run().train(5, leak=2)))
         self.assertEqual([found["iterations"], found["iterations_from"]], [5, "stacks"])
-        self.assertEqual([each["site"] for each in found["growing_sites"]], ["/home/train.py:7 log"])
+        self.assertEqual(
+            [each["site"] for each in found["growing_sites"]], ["/home/train.py:7 log"]
+        )
 
     def test_parameters_and_layers_are_no_steps(self):
         for stacks in ([MAKING] * 8, [LAYER] * 8 + [HEAD]):

@@ -18,7 +18,7 @@ struct captured_block {
 
 void graph_family::capture(const scratch_setting& given, std::uint32_t seed) {
   std::minstd_rand random(seed + 1);
-  const std::array<const stream*, 2> branches{&given.streams[0],
+  const std::array<const stream*, 2> branches{&given.streams.front(),
                                               &given.streams[1 % given.streams.size()]};
   std::vector<captured_block> live;
   const auto join = [&](std::size_t from) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <span>
+#include <tuple>
 
 #include "standin/machine.hpp"
 
@@ -436,8 +437,8 @@ CUresult cuMemUnmap(CUdeviceptr address, std::size_t bytes) {
   now.require(found != mappings.end() && found->second.bytes == bytes,
               "one mapping is unmapped, and whole");
   now.require(!is_in_use(found->first, bytes), "a queued command still uses the memory");
-  (void)mmap(found->first, bytes, PROT_NONE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  std::ignore = mmap(found->first, bytes, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   --state().pages.at(found->second.handle).mappings;
   free_if_unused(found->second.handle);
   mappings.erase(found);

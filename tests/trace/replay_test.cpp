@@ -5,8 +5,8 @@
 #include "conformance/suite.hpp"
 #include "support/files.hpp"
 #include "trace/read/builder.hpp"
-#include "trace/replay/checker.hpp"
 #include "trace/replay/player.hpp"
+#include "trace/replay/verifier.hpp"
 
 namespace weir::test {
 namespace {
@@ -39,12 +39,12 @@ TEST_P(conformance, verification_notices_one_wrong_byte) {
   const device& on = gpu().info().name == "sim" ? other : gpu();
   const stream checking = on.make_stream();
   const buffer block = pool(on).allocate(3 * mib + 1, checking);
-  const auto checker = detail::make_checker(on);
+  const auto verifier = detail::make_verifier(on);
   checking.fill(block, 7);
   checking.fill(span(block).subspan(3 * mib, 1), 8);
-  checker->expect(checking, block, 7);
+  verifier->expect(checking, block, 7);
   checking.synchronize();
-  EXPECT_THAT([&] { checker->finish(); }, ThrowsMessage<error>(HasSubstr("overwritten")));
+  EXPECT_THAT([&] { verifier->finish(); }, ThrowsMessage<error>(HasSubstr("overwritten")));
 }
 
 TEST_P(conformance, a_frame_that_repeats_soon_needs_no_driver_call) {

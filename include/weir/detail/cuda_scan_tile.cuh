@@ -129,6 +129,11 @@ struct cuda_scan_block {
     }
   }
 
+  template <class Input>
+  __device__ static T widened(Input item) {
+    return static_cast<T>(item);  // NOLINT(bugprone-signed-char-misuse): it is a number
+  }
+
   /// Past the end, the last item stands in: it changes no result, and is one the operator accepts.
   template <class Input>
   __device__ void load_as(std::size_t first, pack (&held)[rows]) const {
@@ -138,7 +143,7 @@ struct cuda_scan_block {
       for (unsigned r = 0; r < rows; ++r) {
         const auto row = *reinterpret_cast<const pack_of<Input>*>(items + start_of(r));
 #pragma unroll
-        for (unsigned k = 0; k < pack_items; ++k) held[r].item[k] = static_cast<T>(row.item[k]);
+        for (unsigned k = 0; k < pack_items; ++k) held[r].item[k] = widened(row.item[k]);
       }
       return;
     }
@@ -147,7 +152,7 @@ struct cuda_scan_block {
     for (unsigned r = 0; r < rows; ++r) {
 #pragma unroll
       for (unsigned k = 0; k < pack_items; ++k) {
-        held[r].item[k] = static_cast<T>(items[start_of(r) + k < last ? start_of(r) + k : last]);
+        held[r].item[k] = widened(items[start_of(r) + k < last ? start_of(r) + k : last]);
       }
     }
   }

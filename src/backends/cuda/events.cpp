@@ -19,7 +19,8 @@ event_stock::loan event_stock::lend() {
     spares_->users.store(1, std::memory_order_relaxed);
     return loan(std::exchange(spares_, spares_->next_spare));
   }
-  std::unique_ptr<item> made(new item{nullptr, this});
+  auto made = std::make_unique<item>();
+  made->home = this;
   const in_context scope(context_);
   cuda_check(cuda_api().cuEventCreate(&made->handle, cu::no_timing), "cuEventCreate");
   return loan(made.release());

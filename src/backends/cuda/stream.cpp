@@ -177,10 +177,10 @@ std::optional<std::uint64_t> cuda_stream::capture_id() const {
 }
 
 // Copies and executables of the graph inherit the object, and so do launches that are under way.
-void cuda_stream::give_to_graph(std::shared_ptr<void> token, const graph_state& /*memory*/) {
+void cuda_stream::give_to_graph(const std::shared_ptr<void>& token, const graph_state& /*memory*/) {
   CUgraph_st* const graph = capture().second;
   const in_context scope(owner_.context());
-  auto kept = std::make_unique<std::shared_ptr<void>>(std::move(token));
+  auto kept = std::make_unique<std::shared_ptr<void>>(token);
   const auto let_go = [](void* gone) { delete static_cast<std::shared_ptr<void>*>(gone); };
   CUuserObject_st* object = nullptr;
   cuda_check(cuda_api().cuUserObjectCreate(&object, kept.get(), let_go, 1, cu::no_destructor_sync),

@@ -51,7 +51,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   [[nodiscard]] bool is_captured() const override;
   std::shared_ptr<graph_lane> admit_allocation() override;
   [[nodiscard]] std::optional<std::uint64_t> capture_id() const override;
-  void give_to_graph(std::shared_ptr<void> token, const graph_state& memory) override;
+  void give_to_graph(const std::shared_ptr<void>& token, const graph_state& memory) override;
   std::shared_ptr<void> mark_in_capture() override;
   void hold_for_host(std::function<void()> blocks) override;
   void copy(const location& to, const location& from) override;

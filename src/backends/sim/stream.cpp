@@ -55,8 +55,8 @@ std::optional<std::uint64_t> sim_stream::capture_id() const {
   return graph != nullptr ? std::optional(graph->id) : std::nullopt;
 }
 
-void sim_stream::give_to_graph(std::shared_ptr<void> token, const graph_state& memory) {
-  capture_.load()->token = std::move(token);
+void sim_stream::give_to_graph(const std::shared_ptr<void>& token, const graph_state& memory) {
+  capture_.load()->token = token;
   capture_.load()->memory = &memory;
 }
 

@@ -21,7 +21,7 @@ class sim_stream final : public fenced_stream<sim_fence> {
   void leave_capture() noexcept { capture_ = nullptr; }
 
   [[nodiscard]] std::optional<std::uint64_t> capture_id() const override;
-  void give_to_graph(std::shared_ptr<void> token, const graph_state& memory) override;
+  void give_to_graph(const std::shared_ptr<void>& token, const graph_state& memory) override;
   std::shared_ptr<void> mark_in_capture() override;
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;

@@ -71,6 +71,7 @@ std::shared_ptr<void> backing::charge_shared(std::size_t bytes) {
       account.refund(ledger::pools, bytes);
     }
   };
+  // NOLINTNEXTLINE(modernize-make-shared): Clang 14 makes no aggregate from parentheses
   const std::shared_ptr<charge> made(new charge{held_->device, held_->account, shared_bytes_});
   if (bytes > budget_left() || !held_->account.try_charge(ledger::pools, bytes)) return nullptr;
   *shared_bytes_ += made->bytes = bytes;

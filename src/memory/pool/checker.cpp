@@ -41,6 +41,7 @@ std::unique_ptr<checker> checker::make(pool_state& pool, const pool_options& opt
   return make_guarded_blocks(pool, options.whole_buffers && traits.has_sub_buffers);
 }
 
+// NOLINTBEGIN(misc-no-recursion): the inner block does not come through here
 bool checker::allocate(allocation& made, std::size_t bytes, stream_state& on, std::size_t alignment,
                        placement how) {
   if (bytes > max_bytes || alignment > max_bytes) return false;
@@ -76,6 +77,7 @@ bool checker::allocate(allocation& made, std::size_t bytes, stream_state& on, st
   pool_.free(inner);
   return false;
 }
+// NOLINTEND(misc-no-recursion)
 
 void checker::free(const allocation& outer, stream_state* last_user, epoch covering) noexcept {
   std::unique_lock lock(lock_);

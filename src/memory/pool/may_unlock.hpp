@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "core/locks.hpp"
 
 namespace weir::detail {
@@ -15,10 +17,10 @@ class may_unlock {
 
   /// Gives what `slow()` does. The lock is held again afterwards, also if that throws.
   template <class Slow>
-  auto without(Slow slow) const {  // NOLINT(modernize-use-nodiscard): it may be void
+  auto without(Slow&& slow) const {  // NOLINT(modernize-use-nodiscard): it may be void
     lock_->unlock();
     const relock at_the_end{lock_};
-    return slow();
+    return std::forward<Slow>(slow)();
   }
 
  private:

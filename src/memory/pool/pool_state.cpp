@@ -88,6 +88,8 @@ bool pool_state::allocate_and(allocation& made, std::size_t bytes, stream_state&
   return true;
 }
 
+// NOLINTBEGIN(misc-no-recursion): a checker comes back once, for its inner block
+
 template <class Keep>
 [[gnu::noinline]] bool pool_state::allocate_with_care(allocation& made, std::size_t bytes,
                                                       stream_state& on, std::size_t alignment,
@@ -118,6 +120,13 @@ template <class Keep>
   return true;
 }
 
+bool pool_state::allocate_unchecked(allocation& made, std::size_t bytes, stream_state& on,
+                                    std::size_t alignment, placement how) {
+  return allocate_with_care(made, bytes, on, alignment, how, nullptr, [] {});
+}
+
+// NOLINTEND(misc-no-recursion)
+
 bool pool_state::take(allocation& made, std::size_t bytes, std::size_t wider_alignment,
                       stream_id asker, placement how, bool any_hole_will_do) {
   const block_id id = any_hole_will_do && parts_.mode == wakefulness::awake
@@ -147,11 +156,6 @@ void pool_state::annotate(allocation& made) {
 bool pool_state::allocate(allocation& made, std::size_t bytes, stream_state& on,
                           std::size_t alignment, placement how) {
   return allocate_and(made, bytes, on, alignment, how, [] {});
-}
-
-bool pool_state::allocate_unchecked(allocation& made, std::size_t bytes, stream_state& on,
-                                    std::size_t alignment, placement how) {
-  return allocate_with_care(made, bytes, on, alignment, how, nullptr, [] {});
 }
 
 [[gnu::flatten]] std::uintptr_t pool_state::allocate_address(std::size_t bytes, stream_state& on,

@@ -111,7 +111,7 @@ stream_id stream_order::route_to_lane(std::span<const block_id> ids, stream_id h
   if (device_.is_gone()) return home;
   const graph_state* const graph = streams_[home].graph;
   std::shared_ptr<stream_state> user =
-      (on == home ? streams_[home].real : streams_[on].stream.get())->shared_from_this();
+      (on == home ? streams_[home].real : streams_[on].stream.get())->weak_from_this().lock();
   stream_id lane = home;
   try {
     if (graph->rule() == graph_rule::between_graphs) {

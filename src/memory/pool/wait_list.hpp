@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 #include <vector>
 
 #include <weir/pool.hpp>
@@ -24,7 +25,7 @@ class wait_list {
 
   /// It must also end under the lock. It borrows the storage of `spare`, which is empty.
   wait_list(stream_table& streams, pool_stats& stats, std::vector<wait>& spare)
-      : streams_(streams), stats_(stats), spare_(spare), waits_(std::move(spare)) {}
+      : streams_(streams), stats_(stats), spare_(spare), waits_(std::exchange(spare, {})) {}
   wait_list(const wait_list&) = delete;
   wait_list& operator=(const wait_list&) = delete;
   ~wait_list();

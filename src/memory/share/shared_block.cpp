@@ -148,7 +148,7 @@ shared_buffer receive_buffer(int socket, const stream& on) {
     out_of_memory failure("out of memory on " + device.info().name +
                           ": cannot map a shared buffer of " + detail::format_bytes(got.bytes));
     failure.requested_bytes = got.bytes;
-    throw failure;
+    throw out_of_memory(failure);
   }
   return access::make<shared_buffer>(
       std::make_shared<detail::shared_block>(std::move(made), got.bytes, on));

@@ -24,7 +24,7 @@ class sleep_state {
   void change(Work work);
 
   void take_pages(pool_parts& pool, const place_set& pages, may_unlock lock);
-  bool put_pages_back(pool_parts& pool, const place_set& pages, may_unlock lock);
+  static bool put_pages_back(pool_parts& pool, const place_set& pages, may_unlock lock);
   void restore(pool_parts& pool, may_unlock lock);
 
   pool_state& pool_;

@@ -85,7 +85,7 @@ HWY_INLINE void for_each_group(const compaction& job, std::size_t many, MoveOne 
       continue;
     }
     for (; mask != 0 && place < kept; mask &= mask - 1)
-      move_one(first + std::countr_zero(mask), place++);
+      move_one(first + static_cast<std::size_t>(std::countr_zero(mask)), place++);
   }
 }
 
@@ -117,10 +117,10 @@ void compact_words(const compaction& job) {
 /// A `Bytes` of 0 stands for any size.
 template <std::size_t Bytes>
 void compact_bytes(const compaction& job) {
-  const std::size_t size = Bytes != 0 ? Bytes : job.item_bytes;
-  const auto move_one =
-      [in = job.in, out = job.out, size](std::size_t from, std::size_t to)
-          HWY_ATTR { std::memcpy(out + to * size, in + from * size, Bytes != 0 ? Bytes : size); };
+  const auto move_one = [job](std::size_t from, std::size_t to) HWY_ATTR {
+    const std::size_t size = Bytes != 0 ? Bytes : job.item_bytes;
+    std::memcpy(job.out + to * size, job.in + from * size, size);
+  };
   for_each_group(job, group + 1, move_one, [](auto... /*never*/) {});
 }
 

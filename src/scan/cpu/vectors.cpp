@@ -282,7 +282,7 @@ class vector_operator final : public host_operator {
 
 template <class Narrow, class Wide>
 void widen_as(const void* in, void* out, std::size_t count) {
-  const Narrow* HWY_RESTRICT const from = static_cast<const Narrow*>(in);
+  const auto* HWY_RESTRICT const from = static_cast<const Narrow*>(in);
   Wide* HWY_RESTRICT const to = static_cast<Wide*>(out);
   // NOLINTNEXTLINE(bugprone-signed-char-misuse): they are numbers
   for (std::size_t i = 0; i < count; ++i) to[i] = static_cast<Wide>(from[i]);

@@ -137,6 +137,18 @@ struct site_course {
   std::int64_t last_blocks = 0;
   bool fell = false;
   bool touched = false;
+
+  void start_iteration(bool is_first) {
+    if (is_first) {
+      first = last = live;
+      first_blocks = blocks;
+    }
+    last_blocks = blocks;
+    rises += live > last ? 1 : 0;
+    fell |= live < last;
+    last = live;
+    touched = false;
+  }
 };
 
 }  // namespace
@@ -168,15 +180,7 @@ growth_by_site find_growth(const history& past, const block_order& order,
   };
   for (std::size_t i = settled; i < starts.size(); ++i) {
     advance(starts[i]);
-    for (site_course* site : std::exchange(touched, {})) {
-      if (i == settled) site->first = site->last = site->live;
-      if (i == settled) site->first_blocks = site->blocks;
-      site->last_blocks = site->blocks;
-      site->rises += site->live > site->last ? 1 : 0;
-      site->fell |= site->live < site->last;
-      site->last = site->live;
-      site->touched = false;
-    }
+    for (site_course* site : std::exchange(touched, {})) site->start_iteration(i == settled);
   }
   // The layers of one step repeat too. But other work follows them, and frees what they built up.
   if (source == steps_from::repetition && has_other_work_after(past, starts.back())) {

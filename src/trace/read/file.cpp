@@ -104,7 +104,7 @@ class archive_layer {
   }
 
   /// A warning here is about a name's encoding.
-  int checked(int status) const {
+  int checked(int status) const {  // NOLINT(modernize-use-nodiscard): most need only the check
     if (status < ARCHIVE_WARN || status == ARCHIVE_RETRY || failure_) refuse();
     return status;
   }

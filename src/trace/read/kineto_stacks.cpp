@@ -15,7 +15,7 @@ class open_spans {
  public:
   void open(const kineto_span& span) {
     close_before(span.start);
-    open_.push_back({&span, 0});
+    open_.emplace_back(&span, 0);
   }
 
   stack_id stack_at(kineto_time now, stack_table& table) {

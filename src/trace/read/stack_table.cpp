@@ -18,7 +18,8 @@ constexpr std::string_view backward_span = "autograd::engine::evaluate_function:
 constexpr std::size_t longest_part = 4096;
 
 bool has(std::string_view text, words parts) {
-  return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != text.npos; });
+  return std::ranges::any_of(parts,
+                             [&](auto part) { return text.find(part) != std::string_view::npos; });
 }
 
 bool is_one_of(std::string_view text, words all) {

@@ -1,5 +1,5 @@
 target_sources(weir_trace PRIVATE
-  checker.cpp
+  verifier.cpp
   pool_replay.cpp
   replay.cpp
   smallest_card.cpp

@@ -8,9 +8,9 @@
 
 #include "core/sizes.hpp"
 #include "device/access.hpp"
-#include "trace/replay/checker.hpp"
 #include "trace/replay/player.hpp"
 #include "trace/replay/queues.hpp"
+#include "trace/replay/verifier.hpp"
 
 namespace weir::detail {
 namespace {
@@ -42,7 +42,7 @@ void check_fit(const trace& recorded, const device& on, const replay_options& op
 class inspector {
  public:
   inspector(const trace& recorded, const device& on, const replay_options& options)
-      : options_(options), checker_(options.verify ? make_checker(on) : nullptr) {
+      : options_(options), verifier_(options.verify ? make_verifier(on) : nullptr) {
     values_.resize(recorded.slots);
     for (const operation& step : recorded.operations) {
       if (!step.frees) all_bytes_ += static_cast<double>(step.bytes);
@@ -51,7 +51,7 @@ class inspector {
 
   void allocated(const operation& step, span block, const stream& on) {
     note_place(block);
-    if (!checker_ || block.empty()) return;
+    if (!verifier_ || block.empty()) return;
     last_value_ = static_cast<std::uint8_t>(last_value_ % 255 + 1);  // fresh pages hold 0
     on.fill(block, values_[step.slot] = last_value_);
     filled_bytes_ += static_cast<double>(step.bytes);
@@ -64,12 +64,12 @@ class inspector {
   }
 
   void check(std::uint32_t slot, span block, const stream& on) {
-    if (checker_) checker_->expect(on, block, values_[slot]);
+    if (verifier_) verifier_->expect(on, block, values_[slot]);
   }
 
   /// Call once the streams are done.
   std::vector<block_position> finish() {
-    if (checker_) checker_->finish();
+    if (verifier_) verifier_->finish();
     return std::move(placements_);
   }
 
@@ -83,7 +83,7 @@ class inspector {
   }
 
   const replay_options& options_;
-  std::unique_ptr<checker> checker_;
+  std::unique_ptr<verifier> verifier_;
   std::vector<std::uint8_t> values_;
   std::uint8_t last_value_ = 0;
   double all_bytes_ = 0;

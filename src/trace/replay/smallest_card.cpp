@@ -75,7 +75,7 @@ std::optional<memory_need> need_of_pytorch(const whole_run& run, const torch_rep
                         (settings.memory_fraction < 1 && settings.collection_threshold > 0
                              ? settings.collection_threshold
                              : 1);
-  if (!free.finished || enough >= max_bytes) return std::nullopt;
+  if (!free.finished || enough >= static_cast<double>(max_bytes)) return std::nullopt;
   card_search search(run, round_up(static_cast<std::uint64_t>(enough), card_unit), 3);
   search.start(card_unit, known_to_fail);
   // A replay that enlarges its card at each failure ends with a good guess.

@@ -129,8 +129,8 @@ class torch_target final : public replay_target {
   /// The older operations are in the order of their addresses, as the holdings at the start are.
   void restore_start() {
     std::map<std::pair<std::uint16_t, private_pool_id>, std::uint16_t> queues;
-    for (std::uint16_t i = 0; i < run_.calls.queues; ++i)
-      queues[{run_.streams[i], run_.calls.private_pools[i]}] = i;
+    for (std::size_t i = 0; i < run_.calls.queues; ++i)
+      queues[{run_.streams[i], run_.calls.private_pools[i]}] = static_cast<std::uint16_t>(i);
     std::map<std::pair<std::uint16_t, bool>, std::uint64_t> bases;
     const auto address_at = [&](std::size_t i) {
       return i < run_.older_operations && run_.blocks[i] != whole_run::no_block

@@ -1,8 +1,7 @@
-// Runs with no operating system, and talks through Bochs's ports.
-
-#include <string_view>
+// Does the hashes of a job with an AVX-512 kernel.
 
 #include "job.hpp"
+#include "ports.hpp"
 #include "poseidon/cpu/kernels.hpp"
 
 namespace weir::detail::N_AVX3 {
@@ -10,10 +9,6 @@ bool hash_for_target(const host_hashes& job, std::uint64_t first, std::uint64_t 
 }
 
 namespace {
-
-void send(std::uint16_t port, std::string_view text) {
-  for (const char each : text) asm volatile("outb %0, %1" : : "a"(each), "d"(port));
-}
 
 bool is_right(const weir::test::guest_job& job) {
   const weir::detail::host_kernel kernel =
@@ -34,6 +29,5 @@ extern "C" [[gnu::section(".start")]] void start() {
   __builtin_cpu_init();
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Bochs has loaded it there
   const auto& job = *reinterpret_cast<const weir::test::guest_job*>(0x80'0000);
-  send(0xE9, is_right(job) ? "\nthe digests are right\n" : "\nthe digests are wrong\n");
-  send(0x8900, "Shutdown");
+  weir::test::end_guest(is_right(job));
 }

@@ -1,4 +1,4 @@
-#include "trace/replay/checker.hpp"
+#include "trace/replay/verifier.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -25,9 +25,9 @@ bool holds_only(const std::uint8_t* bytes, std::size_t count, std::uint8_t value
 }
 
 /// The simulator knows what each byte holds, and also whether it was only by luck.
-class sim_checker final : public checker {
+class sim_verifier final : public verifier {
  public:
-  explicit sim_checker(const device& owner) : owner_(owner) {}
+  explicit sim_verifier(const device& owner) : owner_(owner) {}
 
   void expect(const stream& on, span block, std::uint8_t value) override {
     sim_expect(on, block, value);
@@ -42,7 +42,7 @@ class sim_checker final : public checker {
 };
 
 /// Reads the block where it is, on the stream's thread.
-class cpu_checker final : public checker {
+class cpu_verifier final : public verifier {
  public:
   void expect(const stream& on, span block, std::uint8_t value) override {
     if (block.empty()) return;
@@ -76,9 +76,9 @@ class cpu_checker final : public checker {
 };
 
 /// Downloads the block piece by piece, and looks at the oldest piece when too many are under way.
-class downloading_checker final : public checker {
+class downloading_verifier final : public verifier {
  public:
-  ~downloading_checker() override {
+  ~downloading_verifier() override {
     for (const piece& each : under_way_) {
       try {
         each.arrival.synchronize();  // the device must not write to freed memory
@@ -130,10 +130,10 @@ class downloading_checker final : public checker {
 
 }  // namespace
 
-std::unique_ptr<checker> make_checker(const device& owner) {
-  if (backend_of(owner) == backend_kind::sim) return std::make_unique<sim_checker>(owner);
-  if (backend_of(owner) == backend_kind::cpu) return std::make_unique<cpu_checker>();
-  return std::make_unique<downloading_checker>();
+std::unique_ptr<verifier> make_verifier(const device& owner) {
+  if (backend_of(owner) == backend_kind::sim) return std::make_unique<sim_verifier>(owner);
+  if (backend_of(owner) == backend_kind::cpu) return std::make_unique<cpu_verifier>();
+  return std::make_unique<downloading_verifier>();
 }
 
 }  // namespace weir::detail

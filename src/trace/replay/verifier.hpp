@@ -9,9 +9,9 @@ namespace weir::detail {
 
 /// Checks the contents of blocks in stream order. It keeps a bounded amount of work ahead of the
 /// device and otherwise does not wait, since waiting would hide the races that it looks for.
-class checker {
+class verifier {
  public:
-  virtual ~checker() = default;
+  virtual ~verifier() = default;
 
   /// Enqueues a check that every byte of `block` is `value`.
   virtual void expect(const stream& on, span block, std::uint8_t value) = 0;
@@ -19,6 +19,6 @@ class checker {
   virtual void finish() = 0;
 };
 
-std::unique_ptr<checker> make_checker(const device& owner);
+std::unique_ptr<verifier> make_verifier(const device& owner);
 
 }  // namespace weir::detail
