@@ -49,6 +49,9 @@ class Command(unittest.TestCase):
             ns_per_operation first_pass_ns_per_operation""",
         )
         self.assertEqual((found["format"], found["oom_count"]), ("rmm_csv", 1))
+        # Under a budget, the recording's older block comes before this one.
+        self.assertRegex((self.folder / "p.csv").read_text().split()[1], r"^alloc,0,\d+,1000$")
+        self.weir("replay --device sim --placements p.csv", RECORDING)
         rows = (self.folder / "p.csv").read_text().split()
         self.assertEqual(rows[:2], ["action,segment,offset,size", "alloc,0,0,1000"])
         self.weir("replay --budget 512", RECORDING, status=1)
