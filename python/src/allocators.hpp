@@ -12,9 +12,22 @@
 #include <weir/memory_resource.hpp>
 
 #include "core/locks.hpp"
+#include "core/sizes.hpp"
 #include "pytorch/bridge.hpp"
 
 namespace weir::python {
+
+struct array_request {
+  std::size_t bytes;
+  std::size_t alignment;
+};
+
+/// Where every size is a multiple of the granule, every block has that alignment at no cost.
+/// A checked pool gets the true size instead, so that a guard follows the last item.
+inline array_request request_for(std::size_t asked_bytes, bool is_checked) {
+  if (is_checked) return {asked_bytes, tensor_granule};
+  return {detail::round_up(asked_bytes, tensor_granule), pool::default_alignment};
+}
 
 class framework_allocator {
  public:

@@ -28,12 +28,13 @@ class pool_for_pytorch final : public gpu_memory {
  public:
   pool_for_pytorch(gpu_allocator& all, const cuda::pointer_pool& own) : all_(all), own_(own) {}
 
-  void* allocate(std::size_t bytes, CUstream_st* on, private_pool* from) override {
+  void* allocate(std::size_t asked_bytes, CUstream_st* on, private_pool* from) override {
+    const auto [bytes, alignment] = request_for(asked_bytes, pool_.checks() != nullptr);
     if (from == nullptr) [[likely]]
-      return own_.allocate(bytes, on);
+      return own_.allocate(bytes, on, alignment);
     const stream real = front_.streams.to_use_on(on);
     const auto lane = static_cast<lane_pool*>(from)->owner.state->lane_for(access::state(real));
-    return front_.allocate(bytes, *lane, pool::default_alignment);
+    return front_.allocate(round_up(bytes, tensor_granule), *lane, alignment);
   }
 
   void free(void* address, CUstream_st* on) noexcept override { own_.free(address, on); }

@@ -7,6 +7,8 @@
 
 #include "allocators.hpp"
 #include "c/boundary.hpp"
+#include "device/access.hpp"
+#include "memory/pool/pool_state.hpp"
 
 namespace weir::python {
 namespace {
@@ -113,10 +115,13 @@ int weir_py_record_each_gpu(const char* prefix, std::size_t last_events) {
   return attempt([&] { all().gpus->record_each(prefix, last_events); });
 }
 
-int weir_py_allocate(int gpu, std::size_t bytes, CUstream_st* on, void** made) {
+int weir_py_allocate(int gpu, std::size_t asked_bytes, CUstream_st* on, void** made) {
   return attempt([&] {
     try {
-      *made = all().gpus->at(gpu).careful.allocate(bytes, on);
+      const weir::cuda::pointer_pool& from = all().gpus->at(gpu).careful;
+      const auto [bytes, alignment] =
+          request_for(asked_bytes, weir::detail::access::state(from.pool()).checks() != nullptr);
+      *made = from.allocate(bytes, on, alignment);
     } catch (const std::bad_alloc& failure) {
       throw weir::out_of_memory(failure.what());
     }

@@ -9,8 +9,6 @@ from weir._allocator import Allocator, Size, gpu_pools, parse_budget
 from weir._compile import load_hook
 from weir._native import call, library
 
-# Both frameworks promise this alignment. Every request is a multiple of it, so every block has it.
-_GRANULE = 512
 _PER_THREAD_STREAM = 2
 
 _in_pytorch: set[str] = set()
@@ -54,9 +52,7 @@ class Block:
 
     def __init__(self, size: int, gpu: int, stream: Any) -> None:  # noqa: ANN401
         made = c_void_p()
-        call(
-            "py_allocate", gpu, min(-(-size // _GRANULE) * _GRANULE, 2**63), stream.ptr, byref(made)
-        )
+        call("py_allocate", gpu, min(size, 2**63), stream.ptr, byref(made))
         self.address, self._gpu, self._stream, self._call = made.value or 0, gpu, stream, call
         # Any thread may drop an array. The default stream comes after each thread's own.
         self._freed_on = 0 if stream.ptr == _PER_THREAD_STREAM else stream.ptr

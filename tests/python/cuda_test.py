@@ -44,6 +44,7 @@ class OnCuda(PackageTest):
         script = self.script("""
             import ctypes, torch
             cells = torch.tensor([1, 2, 3]).cuda()
+            assert cells.data_ptr() % 512 == 0
             fill = ctypes.CDLL("libcuda.so.1").cuMemsetD8Async
             fill(ctypes.c_uint64(cells.data_ptr() + 24), 0, ctypes.c_size_t(1), None)
         """)

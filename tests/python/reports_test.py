@@ -40,6 +40,6 @@ class Reports(PackageTest):
     def test_wrong_arguments_are_refused_before_a_framework_is_touched(self):
         with self.assertRaisesRegex(ValueError, "tpu"):
             weir.use_in_pytorch("tpu")
-        for budget in (0, -1, 1e9, "8 GiBs"):
+        for budget in (0, -1, 0.8, "8 GiBs"):
             with self.assertRaisesRegex(ValueError, "size|bytes"):
                 weir.use_in_pytorch("cpu", budget=budget)

@@ -12,6 +12,9 @@ struct CUstream_st;
 
 namespace weir::python {
 
+/// PyTorch and CuPy promise this alignment, and count sizes in multiples of it.
+inline constexpr std::size_t tensor_granule = 512;
+
 /// PyTorch's `MemPool`, or the memory of its graphs. That is given back once this is gone, so wait
 /// for the GPU first.
 class private_pool {
@@ -49,7 +52,7 @@ class gpu_memory {
   virtual ~gpu_memory() = default;
 
   /// `from` may be null.
-  virtual void* allocate(std::size_t bytes, CUstream_st* on, private_pool* from) = 0;
+  virtual void* allocate(std::size_t asked_bytes, CUstream_st* on, private_pool* from) = 0;
   virtual void free(void* address, CUstream_st* on) noexcept = 0;
   virtual void used_on(void* address, CUstream_st* other, int others_gpu) = 0;
 

@@ -10,9 +10,6 @@
 
 namespace weir::python {
 
-/// PyTorch promises this alignment. Every request is a multiple of it, so every block has it.
-inline constexpr std::size_t tensor_granule = 512;
-
 struct tensor_block {
   std::size_t asked_bytes = 0;
   cudaStream_t on = nullptr;

@@ -59,7 +59,7 @@ class tensors {
     void* address = nullptr;
     try {
       address = state.pools.any_is_chosen() ? take(state, block, state.pools.choose(on), false)
-                                            : state.memory.allocate(block.bytes(), on, nullptr);
+                                            : state.memory.allocate(block.asked_bytes, on, nullptr);
     } catch (const std::bad_alloc& failure) {
       address = try_harder(state, block, failure);
     }
@@ -129,7 +129,7 @@ class tensors {
                     bool only_cached) {
     void* const address =
         from.is_foreign ? state.pools.take_foreign(from.id, block.bytes(), block.on, only_cached)
-                        : state.memory.allocate(block.bytes(), block.on, from.own.get());
+                        : state.memory.allocate(block.asked_bytes, block.on, from.own.get());
     if (address != nullptr)
       std::tie(block.pool, block.is_foreign) = std::pair(from.id, from.is_foreign);
     return address;
