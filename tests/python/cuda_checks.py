@@ -7,6 +7,8 @@ import json
 import multiprocessing
 import os
 import pickle
+import re
+import sys
 import traceback
 from unittest import TestCase, mock
 
@@ -268,5 +270,6 @@ def failure_of(check):
 
 
 if __name__ == "__main__":
-    checks = {name: each for name, each in dict(globals()).items() if name.startswith("check_")}
+    chosen = re.compile("check_.*(" + "|".join(sys.argv[1:]) + ")")
+    checks = {name: each for name, each in dict(globals()).items() if chosen.match(name)}
     print(json.dumps({name: failure_of(each) for name, each in checks.items()}))

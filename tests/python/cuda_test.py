@@ -25,6 +25,11 @@ class OnCuda(PackageTest):
             with self.subTest(name):
                 self.assertIsNone(failure)
 
+    def test_graphs_and_private_pools_work_in_a_checked_pool(self):
+        chosen = ["graphs_share", "memory_pool_keeps", "sleep"]
+        output = self.python(CHECKS, *chosen, WEIR_CHECKED="1", **ON_THE_STAND_IN)
+        self.assertEqual(list(json.loads(output.splitlines()[-1]).values()), [None] * len(chosen))
+
     def test_a_script_that_runs_out_under_torchrun_is_explained(self):
         script = self.script("""
             import sys, torch

@@ -103,9 +103,12 @@ inline void add_segments(caching::SnapshotInfo& snapshot, c10::DeviceIndex gpu, 
   const std::map<void*, tensor_block> tensors = book.list(gpu, std::nullopt);
   std::vector<caching::SegmentInfo> found;
   const auto add = [&](stretch part, c10::MempoolId_t owner, bool is_foreign) {
-    const auto known = tensors.find(reinterpret_cast<void*>(part.address));  // NOLINT(*-int-to-ptr)
-    const tensor_block its =
-        known != tensors.end() ? known->second : tensor_block{part.bytes, nullptr, owner};
+    // In a checked pool, the tensor starts after a guard.
+    auto* const start = reinterpret_cast<char*>(part.address);  // NOLINT(*-int-to-ptr)
+    const auto known = tensors.lower_bound(start);
+    const tensor_block its = known != tensors.end() && known->first < start + part.bytes
+                                 ? known->second
+                                 : tensor_block{part.bytes, nullptr, owner};
     if (is_foreign || found.empty() || found.back().owner_private_pool_id != its.pool ||
         found.back().address + found.back().total_size != part.address) {
       caching::SegmentInfo& next = found.emplace_back();

@@ -101,7 +101,7 @@ template <class Keep>
   if (lane && how != placement::usual) on.refuse_in_capture("allocate a buffer that may move on");
   const growth_rules& rules = parts_.source->rules();
   if (bytes > rules.largest_request || alignment > max_bytes) return false;
-  if (checks != nullptr && !lane) {
+  if (checks != nullptr && !lane && on.as_lane() == nullptr) {
     if (!checks->allocate(made, bytes, on, alignment, how)) return false;
     const std::lock_guard lock(lock_);
     keep();
