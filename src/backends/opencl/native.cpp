@@ -81,10 +81,15 @@ event adopt_event(const device& owner, cl_event handle) {
   refuse_unless(
       cl_info<cl_context>(cl().clGetEventInfo, handle, CL_EVENT_CONTEXT) == context(owner),
       "an event of another context; adopt its context first");
-  // Nothing else may ever submit the command that the event is of.
-  if (auto* const its =
-          cl_info<cl_command_queue>(cl().clGetEventInfo, handle, CL_EVENT_COMMAND_QUEUE))
-    detail::cl_check(cl().clFlush(its), "clFlush");
+  // Nothing else may ever submit the command that the event is of. A queue that is no longer valid
+  // was flushed by its release.
+  const auto query = cl().clGetEventInfo;
+  if (auto* const its = cl_info<cl_command_queue>(query, handle, CL_EVENT_COMMAND_QUEUE);
+      its != nullptr &&
+      cl_info<cl_int>(query, handle, CL_EVENT_COMMAND_EXECUTION_STATUS) == CL_QUEUED) {
+    if (const cl_int status = cl().clFlush(its); status != CL_INVALID_COMMAND_QUEUE)
+      detail::cl_check(status, "clFlush");
+  }
   const stream waiting = detail::as_adopted(owner.make_stream());
   detail::cl_check(cl().clEnqueueBarrierWithWaitList(native(waiting), 1, &handle, nullptr),
                    "a wait");

@@ -32,6 +32,8 @@ constexpr std::size_t piece_bytes = 256 * kib;
   throw bad_trace("cannot be read: " + std::generic_category().message(errno));
 }
 
+}  // namespace
+
 /// One reader of libarchive's, over the bytes that `read` gives.
 class archive_layer {
  public:
@@ -121,8 +123,6 @@ class archive_layer {
   std::size_t skipped_ = 0;
   std::unique_ptr<archive, int (*)(archive*)> reader_{archive_read_new(), archive_read_free};
 };
-
-}  // namespace
 
 /// zlib reads the file, since libarchive does not check gzip's checksum. libarchive does the rest.
 class unpacker {
