@@ -210,9 +210,10 @@ function(discover tests filter leaks)
                ENVIRONMENT_MODIFICATION ${driver_path})
 endfunction()
 
-discover(weir_tests * driver_leaks.txt)
-discover(weir_device_tests -*scan* driver_leaks.txt)
-discover(weir_device_tests *scan* compiler_leaks.txt)
+discover(weir_tests -*back_an_image driver_leaks.txt)
+discover(weir_tests *back_an_image compiler_leaks.txt)
+discover(weir_device_tests -*scan*:*select* driver_leaks.txt)
+discover(weir_device_tests *scan*:*select* compiler_leaks.txt)
 discover(weir_poseidon_tests * compiler_leaks.txt)
 
 function(add_python_test name folder case)

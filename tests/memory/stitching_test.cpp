@@ -26,11 +26,15 @@ std::vector<buffer> leave_holes(pool& memory, const stream& on, std::size_t coun
 void churn(pool& memory, const stream& on, std::uint64_t seed, std::size_t steps,
            std::size_t most) {
   std::mt19937_64 random(seed);
+  const auto below = [&](std::size_t limit, unsigned scales) {
+    const std::uint64_t draw = random();
+    return draw % (limit >> random() % scales);
+  };
   std::vector<buffer> slots(48);
   while (steps-- != 0) {
-    buffer& slot = slots[random() % (slots.size() >> random() % 3)];
+    buffer& slot = slots[below(slots.size(), 3)];
     slot.reset();
-    slot = memory.allocate(1 + random() % (most >> random() % 4), on);
+    slot = memory.allocate(1 + below(most, 4), on);
   }
 }
 

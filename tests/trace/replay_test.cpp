@@ -18,7 +18,8 @@ detail::trace random_trace(std::uint64_t streams, std::uint64_t largest) {
   for (int step = 0; step < 600; ++step) {
     const std::uint64_t address = random() % 24;
     if (random() % 2 == 0) builder.free(address, detail::recorded_stream{random() % streams});
-    const auto bytes = static_cast<std::int64_t>(random() % (largest >> random() % 20));
+    const std::uint64_t draw = random();
+    const auto bytes = static_cast<std::int64_t>(draw % (largest >> random() % 20));
     builder.allocate(address, bytes, {random() % streams});
   }
   return builder.finish();
