@@ -40,6 +40,7 @@ gpu_kit() {
     python/weir/{*.py,pytorch/*} samples/transformer.json.gz "$made"
   cp build/release/python/libweir_python.so "$made/python/weir"
   strip "$made"/bin/* "$made"/python/weir/*.so
+  tar -czf "$made/programs.tar.gz" -C "$made" --remove-files bin lib
   cp kit/run "$made"
   git describe --always --dirty >"$made/commit" 2>/dev/null || echo unknown >"$made/commit"
   rm -rf "$kit"

@@ -34,7 +34,7 @@ class peer {
     auto [own, its] = detail::make_flag();
     socket_ = std::move(own);
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-    std::string command = "WEIR_TESTS_PEER=1 exec " + testing::internal::GetArgvs().at(0) +
+    std::string command = "WEIR_TESTS_PEER=1 exec '" + testing::internal::GetArgvs().at(0) + "'" +
                           " --gtest_brief=1 --gtest_filter=" + test.test_suite_name() + "." +
                           test.name();
     posix_spawn_file_actions_t actions;

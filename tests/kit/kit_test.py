@@ -59,11 +59,16 @@ class Kit(unittest.TestCase):
         self.assertEqual((self.report()["finished"], self.report()["passed"]), (True, status == 0))
         return output, {step["name"]: step for step in self.report()["steps"]}
 
+    def unpack(self):
+        subprocess.run([self.kit / "run", "--help"], check=True, stdout=subprocess.DEVNULL)
+
     def replace(self, program, text):
+        self.unpack()
         (self.kit / "bin" / program).write_text("#!/usr/bin/env python3\n" + textwrap.dedent(text))
 
     def test_it_is_small_and_needs_only_the_system_libraries(self):
         self.assertLessEqual(sum(each.stat().st_size for each in self.kit.rglob("*")), 25 << 20)
+        self.unpack()
         programs = [*self.kit.glob("bin/*"), *self.kit.glob("python/weir/*.so")]
         headers = subprocess.check_output(["objdump", "-p", *programs, *self.kit.glob("lib/*")])
         rows = [line.split() for line in headers.decode().splitlines()]

@@ -46,6 +46,9 @@ class vector_operator final : public host_operator {
 
   void scan(const stretch& items, void* carry) const override {
     T& running = *static_cast<T*>(carry);
+    // Only floats are asked for this often, and they do it along the way.
+    if (std::is_integral_v<T> && items.reduced != nullptr)
+      reduce(items.in, items.count, items.reduced);
     const bool streams =
         items.past_the_caches && reinterpret_cast<std::uintptr_t>(items.out) % sizeof(vector) == 0;
     if (items.inclusive) {
@@ -254,7 +257,7 @@ class vector_operator final : public host_operator {
     const std::size_t count = items.count;
     vector carry = hn::Set(tag(), running);
     std::size_t i = 0;
-    if (items.reduced != nullptr) {
+    if (std::is_floating_point_v<T> && items.reduced != nullptr) {
       partials parts{neutral(), neutral(), neutral(), neutral()};
       i = scan_rounds<Inclusive, Streams>(in, out, count, carry,
                                           [&](std::size_t k, vector own)
