@@ -175,6 +175,25 @@ TEST_F(stitching, a_recording_has_one_block_and_knows_where_its_pieces_lie) {
   }
 }
 
+// There are more holes than one search looks at, so a place that has got pages can go unnoticed.
+TEST(moving_pages, a_search_among_many_holes_ends_and_moves_little_more_than_its_block) {
+  const device host = open("cpu");
+  if (host.info().memory_bytes < 2 * gib) GTEST_SKIP() << "this machine has too little memory";
+  const stream work = host.make_stream();
+  for (std::uint64_t seed = 0; seed < (sanitized ? 1 : 10); ++seed) {
+    std::mt19937_64 random(seed);
+    pool tight(host, {.budget = gib + 12'345});
+    std::vector<buffer> slots(150);
+    for (std::size_t step = 0; step < (sanitized ? 300 : 1500); ++step) {
+      buffer& slot = slots[random() % slots.size()];
+      slot.reset();
+      const std::size_t calls = tight.stats().memory_calls;
+      slot = tight.try_allocate(1 + random() % (30 * mib), work).value_or(buffer());
+      ASSERT_LT(tight.stats().memory_calls - calls, 200U);
+    }
+  }
+}
+
 TEST(moving_pages, the_cpu_holds_a_quarter_more_than_is_live_at_most_and_keeps_its_neighbours) {
   const device host = open("cpu");
   const stream work = host.make_stream();

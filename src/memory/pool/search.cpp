@@ -199,6 +199,8 @@ search::attempt search::move_pages() {
   if (!source_.rules().paged() || source_.traits().pages != page_kind::movable ||
       want_.stream == no_stream)
     return {};
+  // Where the best place keeps changing, the same pages could go to and fro for ever.
+  if (moved_bytes_ > 2 * want_.size) return {};
   const std::optional<run> place = best_place_to_grow();
   const std::size_t bytes =
       place ? source_.bytes_to_reuse(want_, source_.missing_bytes(place, want_.size)) : 0;
@@ -206,6 +208,7 @@ search::attempt search::move_pages() {
   if (pool_.under_way.await_growth(lock_)) return again;
   reclaimer passed_over(pool_, lock_, place);
   if (const std::optional<run> from = passed_over.find_movable(bytes, want_.stream)) {
+    moved_bytes_ += from->bytes.size();
     const growth::kind outcome = source_.move_pages(*from, *place, want_.stream, lock_);
     return outcome == growth::done ? again : attempt{};
   }
@@ -401,7 +404,8 @@ std::optional<run> search::best_of_all_places() {
 }
 
 std::optional<run> search::best_place_to_grow() {
-  pool_.seeds.clear();
+  // What is still vacant beside pages that have been moved may be too small to be a seed.
+  moved_bytes_ != 0 ? list_free_seeds() : pool_.seeds.clear();
   add_seeds(shelf::frontier);
   add_seeds(shelf::vacant);
   return best_place(wait_policy::none, true);

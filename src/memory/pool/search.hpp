@@ -93,6 +93,7 @@ class search {
   bool reconciled_ = false;
   bool reviewed_ = false;
   bool waited_for_backlog_ = false;
+  std::size_t moved_bytes_ = 0;
   std::size_t refused_bytes_ = SIZE_MAX;  // the least that the driver has refused in this round
 };
 
