@@ -212,6 +212,8 @@ search::attempt search::move_pages() {
     const growth::kind outcome = source_.move_pages(*from, *place, want_.stream, lock_);
     return outcome == growth::done ? again : attempt{};
   }
+  // At the limit, a wait on the device may do, which does not hold the host.
+  if (source_.missing_bytes(place, want_.size) > source_.room()) return {};
   const bool waited = !std::exchange(reviewed_, true) && passed_over.await_own_frees(want_.stream);
   return waited ? again : attempt{};
 }
