@@ -77,13 +77,13 @@ long_clang() {
 long_newest() {
   local each tools=$root/build/newest_compilers
   from_conda "$tools" bin/clang++ gxx clangxx
-  for each in g++ clang++; do
+  for each in clang++ g++; do
     "$tools/bin/$each" --version | head -n 1
     cmake -S "$root" --preset clang -B "$root/build/newest_$each" --log-level=WARNING \
-      -DCMAKE_CXX_COMPILER="$tools/bin/$each" -DCMAKE_CXX_FLAGS=--sysroot=/ \
+      -DCMAKE_CXX_COMPILER="$tools/bin/$each" -DCMAKE_CXX_FLAGS='--sysroot=/ -Wno-deprecated-declarations' \
       -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath,$tools/lib" -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
     compile "newest_$each"
-    ctest --test-dir "$root/build/newest_$each" --parallel "$cores" --output-on-failure -E '^package'
+    ctest --test-dir "$root/build/newest_$each" --parallel "$cores" --output-on-failure -E '^(package|manual)'
   done
 }
 

@@ -151,7 +151,8 @@ TEST_F(scratch, packing_is_one_copy_and_a_whole_scratchpad_needs_one_fence_at_mo
 TEST_F(scratch, the_default_pool_can_be_replaced_while_it_is_in_use) {
   scratchpad pad(work);
   const span old = pad.allocate(memory::device, mib);
-  const pool& replaced = set_default_pool(gpu, pool(gpu, {.budget = 2 * mib}));
+  pool smaller(gpu, {.budget = 2 * mib});
+  const pool& replaced = set_default_pool(gpu, std::move(smaller));
   EXPECT_EQ(&default_pool(gpu), &replaced);
   work.fill(old, 1);
   EXPECT_THROW((void)pad.allocate(memory::device, 3 * mib), out_of_memory);

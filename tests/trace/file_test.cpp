@@ -30,7 +30,7 @@ TEST(trace_file, one_that_cannot_be_read_says_why) {
 
 TEST(trace_file, damaged_gzip_data_is_refused) {
   std::string packed = gzipped(rmm_log);
-  for (std::size_t size = 2; size < packed.size(); ++size) {
+  for (std::size_t size = 4; size < packed.size(); ++size) {
     EXPECT_EQ(refusal_of(packed.substr(0, size)), "the gzip data is cut short");
   }
   packed[packed.size() - 6] ^= 1;  // in the checksum

@@ -26,7 +26,7 @@ torch_allocator::torch_allocator(const torch_settings& settings, machine on, std
 }
 
 std::uint64_t torch_allocator::rounded(std::uint64_t bytes) const {
-  bytes = std::max(bytes + (machine_.ascend ? ascend_padding : 0), least_block);
+  bytes = std::max(bytes + (machine_.kind == torch_kind::ascend ? ascend_padding : 0), least_block);
   const auto power = static_cast<std::size_t>(std::bit_width(bytes) - 1);
   const std::uint64_t divisions = settings_.power2_divisions.at(
       std::min(excess(power, 20), settings_.power2_divisions.size() - 1));
@@ -69,11 +69,11 @@ torch_allocator::piece_id torch_allocator::allocate(std::uint64_t bytes, queue o
 }
 
 torch_allocator::piece_id torch_allocator::best_fit(const cache& from, std::uint64_t bytes) const {
-  auto found = from.free.lower_bound({bytes, 0, 0});
+  auto found = from.free.lower_bound({bytes});
   if (found == from.free.end()) return 0;
   if (settings_.expandable_segments) {
     const auto reach = [&](by_size::const_iterator each) {
-      const piece& free = pieces_[std::get<2>(*each)];
+      const piece& free = pieces_[each->id];
       return free.bytes + (is(free.after, state::unmapped) ? pieces_[free.after].bytes : 0);
     };
     while (std::next(found) != from.free.end() && reach(std::next(found)) < reach(found)) ++found;
@@ -81,22 +81,22 @@ torch_allocator::piece_id torch_allocator::best_fit(const cache& from, std::uint
   const std::uint64_t too_large = bytes < settings_.max_split_bytes
                                       ? settings_.max_split_bytes
                                       : bytes + settings_.max_non_split_rounding_bytes;
-  return std::get<0>(*found) < too_large ? std::get<2>(*found) : 0;
+  return found->bytes < too_large ? found->id : 0;
 }
 
 torch_allocator::piece_id torch_allocator::hand_out(piece_id found, std::uint64_t bytes) {
   unlist(found);
   const std::uint64_t address = pieces_[found].address;
   if (const std::uint64_t skipped = round_up(address, ascend_alignment) - address;
-      machine_.ascend && settings_.expandable_segments && bytes >= small_segment && skipped != 0 &&
-      skipped + bytes <= pieces_[found].bytes) {
+      machine_.kind == torch_kind::ascend && settings_.expandable_segments &&
+      bytes >= small_segment && skipped != 0 && skipped + bytes <= pieces_[found].bytes) {
     list(std::exchange(found, cut(found, skipped)));
   }
   const std::uint64_t rest = pieces_[found].bytes - bytes;
   const bool splits = caches_[pieces_[found].cache].small || settings_.expandable_segments
                           ? rest >= least_block
                           : rest > small_request && bytes < settings_.max_split_bytes;
-  if (splits) list(cut(found, bytes));
+  if (splits) list(cut_off_front(found, bytes));
   pieces_[found].is = state::used;
   return found;
 }
@@ -178,7 +178,7 @@ void torch_allocator::release(piece_id free) {
   const std::uint64_t bytes = excess(whole.bytes, lead) / page * page;
   if (bytes == 0) return;
   unlist(free);
-  if (lead != 0) list(std::exchange(free, cut(free, lead)));
+  if (lead != 0) list(std::exchange(free, cut_off_front(free, lead)));
   if (bytes < pieces_[free].bytes) list(cut(free, bytes));
   held_ -= bytes;
   if (const piece_id range = settle(free, state::unmapped); is_whole(range)) {
@@ -191,7 +191,7 @@ void torch_allocator::empty_cache() {
   std::vector<piece_id> all;
   for (const cache& each : caches_) {
     if (each.kept && !each.released) continue;
-    for (const auto& free : each.free) all.push_back(std::get<2>(free));
+    for (const auto& free : each.free) all.push_back(free.id);
   }
   for (const piece_id each : all) release(each);
 }
@@ -208,15 +208,14 @@ bool torch_allocator::release_oversized(std::uint32_t from, std::uint64_t bytes)
   const std::uint64_t wanted = std::max(bytes, settings_.max_split_bytes);
   const std::uint64_t before = held_;
   std::vector<piece_id> chosen;
-  if (const auto enough = free.lower_bound({wanted, 0, 0}); enough != free.end()) {
-    chosen.push_back(std::get<2>(*enough));
+  if (const auto enough = free.lower_bound({wanted}); enough != free.end()) {
+    chosen.push_back(enough->id);
   }
   std::uint64_t sum = chosen.empty() ? 0 : wanted;
   for (auto each = free.rbegin();
-       each != free.rend() && sum < wanted && std::get<0>(*each) >= settings_.max_split_bytes;
-       ++each) {
-    sum += std::get<0>(*each);
-    chosen.push_back(std::get<2>(*each));
+       each != free.rend() && sum < wanted && each->bytes >= settings_.max_split_bytes; ++each) {
+    sum += each->bytes;
+    chosen.push_back(each->id);
   }
   for (const piece_id each : chosen) release(each);
   return before - held_ >= wanted;
@@ -234,7 +233,7 @@ void torch_allocator::collect_garbage() {
   for (const cache& each : caches_) {
     if (each.small || each.kept) continue;
     for (const auto& free : each.free) {
-      if (is_whole(std::get<2>(free))) idle.push_back(std::get<2>(free));
+      if (is_whole(free.id)) idle.push_back(free.id);
     }
   }
   const auto age = [&](piece_id each) { return large_searches_ - pieces_[each].free_since; };
@@ -293,8 +292,14 @@ torch_allocator::piece_id torch_allocator::add(piece made) {
 }
 
 torch_allocator::piece_id torch_allocator::make(std::uint32_t in, extent place, state is) {
-  const piece_id id = add(
-      {.address = place.begin, .bytes = place.size(), .base = place.begin, .cache = in, .is = is});
+  const bool by_age =
+      machine_.kind == torch_kind::in_2_12 || machine_.kind == torch_kind::from_2_13;
+  const piece_id id = add({.address = place.begin,
+                           .bytes = place.size(),
+                           .base = place.begin,
+                           .cache = in,
+                           .rank = by_age ? ++last_rank_ : 0,
+                           .is = is});
   list(id);
   return id;
 }
@@ -304,11 +309,18 @@ torch_allocator::piece_id torch_allocator::cut(piece_id whole, std::uint64_t low
   upper.address += low_bytes;
   upper.bytes -= low_bytes;
   upper.before = whole;
+  if (machine_.kind == torch_kind::in_2_12) upper.rank = ++last_rank_;
   const piece_id id = add(upper);
   pieces_[whole].bytes = low_bytes;
   pieces_[whole].after = id;
   if (upper.after != 0) pieces_[upper.after].before = id;
   return id;
+}
+
+torch_allocator::piece_id torch_allocator::cut_off_front(piece_id whole, std::uint64_t low_bytes) {
+  const piece_id upper = cut(whole, low_bytes);
+  std::swap(pieces_[whole].rank, pieces_[upper].rank);
+  return upper;
 }
 
 torch_allocator::piece_id torch_allocator::settle(piece_id unlisted, state wanted) {
@@ -326,6 +338,7 @@ torch_allocator::piece_id torch_allocator::settle(piece_id unlisted, state wante
   }
   if (const piece_id before = pieces_[unlisted].before; is(before, wanted)) {
     unlist(before);
+    pieces_[before].rank = pieces_[unlisted].rank;
     unlisted = join(before, unlisted);
   }
   list(unlisted);
@@ -335,13 +348,15 @@ torch_allocator::piece_id torch_allocator::settle(piece_id unlisted, state wante
 void torch_allocator::list(piece_id id) {
   piece& each = pieces_[id];
   each.free_since = large_searches_;
-  if (each.is == state::free) caches_[each.cache].free.emplace(each.bytes, each.address, id);
+  if (each.is == state::free)
+    caches_[each.cache].free.insert({each.bytes, each.rank, each.address, id});
   if (each.is == state::unmapped) caches_[each.cache].unmapped.emplace(each.address, id);
 }
 
 void torch_allocator::unlist(piece_id id) {
   const piece& each = pieces_[id];
-  if (each.is == state::free) caches_[each.cache].free.erase({each.bytes, each.address, id});
+  if (each.is == state::free)
+    caches_[each.cache].free.erase({each.bytes, each.rank, each.address, id});
   if (each.is == state::unmapped) caches_[each.cache].unmapped.erase({each.address, id});
 }
 

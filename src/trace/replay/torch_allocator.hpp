@@ -11,6 +11,14 @@
 
 namespace weir::detail {
 
+/// A trace does not say which of these made it.
+enum class torch_kind {
+  up_to_2_11,  ///< Of equal free blocks, it takes the one at the lowest address.
+  in_2_12,     ///< It takes the oldest. What is left of a split block keeps its age.
+  from_2_13,   ///< It takes the one in the oldest segment.
+  ascend,      ///< Huawei's fork pads each request, and aligns large blocks in expandable segments.
+};
+
 /// A model of PyTorch's caching allocator for one device: the same requests give the same
 /// addresses. It is arithmetic only.
 class torch_allocator {
@@ -22,8 +30,7 @@ class torch_allocator {
     std::uint64_t card_bytes = torch_settings::no_limit;
     /// The addresses that an expandable segment reserves.
     std::uint64_t range_bytes = 0;
-    /// Huawei's fork pads each request, and aligns large blocks in expandable segments.
-    bool ascend = false;
+    torch_kind kind = torch_kind::up_to_2_11;
     /// Says where the driver puts a new segment or range.
     std::function<std::uint64_t(std::uint64_t bytes)> place;
   };
@@ -67,10 +74,22 @@ class torch_allocator {
     piece_id before = 0;
     piece_id after = 0;
     std::uint32_t cache = 0;
+    std::uint32_t rank = 0;  // among free blocks of one size
     state is = state::used;
   };
 
-  using by_size = std::pmr::set<std::tuple<std::uint64_t, std::uint64_t, piece_id>>;
+  struct entry {
+    std::uint64_t bytes;
+    std::uint32_t rank = 0;
+    std::uint64_t address = 0;
+    piece_id id = 0;
+
+    bool operator<(const entry& other) const {
+      return std::tie(bytes, rank, address, id) <
+             std::tie(other.bytes, other.rank, other.address, other.id);
+    }
+  };
+  using by_size = std::pmr::set<entry>;
 
   /// The small or the large blocks of one queue.
   struct cache {
@@ -99,6 +118,8 @@ class torch_allocator {
   piece_id make(std::uint32_t in, extent place, state is);
   /// Gives the upper part. Neither may be listed.
   piece_id cut(piece_id whole, std::uint64_t low_bytes);
+  /// The same, but it is the lower part that counts as new.
+  piece_id cut_off_front(piece_id whole, std::uint64_t low_bytes);
   /// Gives it a state, joins it with neighbours in that state, and lists the result.
   piece_id settle(piece_id unlisted, state wanted);
   void list(piece_id id);
@@ -120,6 +141,7 @@ class torch_allocator {
   std::uint64_t peak_held_ = 0;
   std::uint64_t refused_card_ = 0;
   std::uint64_t large_searches_ = 0;
+  std::uint32_t last_rank_ = 0;
 };
 
 }  // namespace weir::detail

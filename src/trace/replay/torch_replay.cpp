@@ -18,13 +18,13 @@ std::uint64_t range_on(std::optional<std::uint64_t> card) {
 
 class torch_target final : public replay_target {
  public:
-  torch_target(const whole_run& run, const history& past, const torch_trial& trial, bool ascend,
+  torch_target(const whole_run& run, const history& past, const torch_trial& trial, torch_kind kind,
                std::uint64_t range_bytes)
       : run_(run),
         past_(past),
         trial_(trial),
         model_(trial.settings,
-               {trial.card_bytes.value_or(torch_settings::no_limit), range_bytes, ascend,
+               {trial.card_bytes.value_or(torch_settings::no_limit), range_bytes, kind,
                 [this](std::uint64_t bytes) { return place(bytes); }},
                run.calls.queues),
         blocks_(run.calls.slots) {
@@ -190,8 +190,8 @@ class torch_target final : public replay_target {
 };
 
 torch_outcome play_on(const whole_run& run, const history& past, const torch_trial& trial,
-                      bool ascend, std::uint64_t range_bytes) {
-  torch_target target(run, past, trial, ascend, range_bytes);
+                      torch_kind kind, std::uint64_t range_bytes) {
+  torch_target target(run, past, trial, kind, range_bytes);
   run_outcome outcome = play_whole(run, past, target, trial.caught);
   return {std::move(outcome), target.card_bytes(), target.addresses_reproduced()};
 }
@@ -206,17 +206,20 @@ torch_replay::torch_replay(const whole_run& run, const history& past) : run_(run
   const std::uint64_t range = range_on(run.recorded_card);
   const auto allocations = static_cast<std::size_t>(
       std::ranges::count_if(past.blocks, [](const block_life& each) { return each.born != 0; }));
-  as_recorded_ = play_on(run, past, trial, false, range);
-  if (!past.knows_holdings || as_recorded_->addresses_reproduced == allocations) return;
-  torch_outcome padded = play_on(run, past, trial, true, range);
-  // A few more may be chance.
-  ascend_ = 2 * (allocations - padded.addresses_reproduced) <
-            allocations - as_recorded_->addresses_reproduced;
-  if (ascend_) as_recorded_ = std::move(padded);
+  as_recorded_ = play_on(run, past, trial, kind_, range);
+  for (const torch_kind other : {torch_kind::from_2_13, torch_kind::in_2_12, torch_kind::ascend}) {
+    const std::size_t missed = allocations - as_recorded_->addresses_reproduced;
+    if (!past.knows_holdings || missed == 0) return;
+    torch_outcome played = play_on(run, past, trial, other, range);
+    // A few more may be chance.
+    if (2 * (allocations - played.addresses_reproduced) >= missed) continue;
+    kind_ = other;
+    as_recorded_ = std::move(played);
+  }
 }
 
 torch_outcome torch_replay::play(const torch_trial& trial) const {
-  return play_on(run_, past_, trial, ascend_, range_on(trial.card_bytes));
+  return play_on(run_, past_, trial, kind_, range_on(trial.card_bytes));
 }
 
 }  // namespace weir::detail

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "trace/read/torch_settings.hpp"
+#include "trace/replay/torch_allocator.hpp"
 #include "trace/replay/whole_run.hpp"
 
 namespace weir::detail {
@@ -37,7 +38,7 @@ class torch_replay {
  private:
   const whole_run& run_;
   const history& past_;
-  bool ascend_ = false;
+  torch_kind kind_ = torch_kind::up_to_2_11;
   std::optional<torch_outcome> as_recorded_;
 };
 
