@@ -36,7 +36,7 @@ class backward_labels {
         std::partition_point(changes_.begin(), changes_.end(),
                              [&](const label_change& each) { return each.from <= number; });
     const std::string& current = changes_.back().label;
-    const std::string outer = is_labelling_thread() ? "" : current;
+    std::string outer = is_labelling_thread() ? "" : current;
     if (after == changes_.begin() || std::prev(after)->label == current) return outer;
     const std::string& inner = std::prev(after)->label;
     return outer + (outer.empty() || inner.empty() ? "" : "/") + inner;
