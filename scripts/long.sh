@@ -87,9 +87,13 @@ long_newest() {
   done
 }
 
+# Mesa 22.3 fails the other tests for want of doubles, images of buffers and sub-devices, or its
+# compiler crashes on them.
 long_rusticl() {
   require mesa-opencl-icd: libclc-15:
-  OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe test_preset release -R opencl
+  OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe test_preset release \
+    -R '(conformance[.]|selection_|in_place_and_shifted|runs_of_several|every_known_digest).*/opencl$|^opencl_backend' \
+    -E 'conformance.*scan|sub_device|back_an_image'
 }
 
 long_arm64() {

@@ -24,6 +24,10 @@ class opencl_device final : public device_state {
     const auto type = cl_info<cl_device_type>(cl().clGetDeviceInfo, id(), CL_DEVICE_TYPE);
     return (type | CL_DEVICE_TYPE_DEFAULT) == (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT);
   }
+  /// Whether one work-item may do a core's work. Mesa's llvmpipe gives wrong results in long loops.
+  [[nodiscard]] bool suits_long_loops() const {
+    return is_cpu() && !info().description.starts_with("llvmpipe");
+  }
 
   template <class Value>
   [[nodiscard]] Value kernel_info(cl_kernel kernel, cl_kernel_work_group_info property) const {

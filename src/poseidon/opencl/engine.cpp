@@ -67,7 +67,7 @@ class opencl_poseidon final : public poseidon_engine {
 poseidon_handle load_poseidon_on_opencl(const device& owner, kernel_shape kind,
                                         const std::optional<gpu_shape>& shape) {
   const opencl_device& native = opencl_device_of(owner);
-  const bool for_cpus = kind == kernel_shape::by_device && native.is_cpu();
+  const bool for_cpus = kind == kernel_shape::by_device && native.suits_long_loops();
   const gpu_shape chosen =
       for_cpus ? gpu_shape{1, 0, 0} : shape.value_or(usual_opencl_shape(owner));
   const opencl_program program(native, static_cast<const char*>(weir_poseidon_opencl_source),

@@ -10,7 +10,7 @@ namespace weir::detail {
 template <class Build>
 auto build_for_most_lanes(const device& owner, item_layout item, kernel_shape shape, Build build) {
   const opencl_device& native = opencl_device_of(owner);
-  const bool alone = shape == kernel_shape::by_device && native.is_cpu();
+  const bool alone = shape == kernel_shape::by_device && native.suits_long_loops();
   auto most =
       cl_info<std::size_t>(cl().clGetDeviceInfo, native.id(), CL_DEVICE_MAX_WORK_GROUP_SIZE);
   for (;;) {
