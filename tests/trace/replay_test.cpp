@@ -68,7 +68,8 @@ TEST_P(conformance, a_frame_that_repeats_soon_needs_no_driver_call) {
   // Where pages move, a frame with too many holes costs calls each time, and not memory.
   const detail::memory_traits traits = detail::access::state(gpu()).traits(weir::memory::device);
   if (gave_back && traits.page_bytes != 0 && traits.pages == detail::page_kind::movable) {
-    EXPECT_LE(memory.stats().peak_held_bytes, memory.stats().peak_live_bytes / 4 * 5);
+    // They move in steps of 2 MiB, which shows in so small a pool.
+    EXPECT_LE(memory.stats().peak_held_bytes, memory.stats().peak_live_bytes / 4 * 5 + 2 * mib);
     return;
   }
   allocations.erase(allocations.begin());
