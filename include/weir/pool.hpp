@@ -89,9 +89,10 @@ struct pool_stats {
   std::size_t host_waits = 0;          ///< Times that it blocked the caller.
   /// The driver's own calls that took, mapped, unmapped or returned memory. One growth is several.
   std::size_t memory_calls = 0;
-  std::size_t graph_bytes = 0;     ///< Held and free, but kept for graphs that may still run.
-  std::size_t sleeping_bytes = 0;  ///< What a wake would take from the driver at most.
-  std::size_t shared_bytes = 0;    ///< Of shared buffers. They count only here and in the budget.
+  std::size_t graph_bytes = 0;      ///< Held and free, but kept for graphs that may still run.
+  std::size_t sleeping_bytes = 0;   ///< What a wake would take from the driver at most.
+  std::size_t shared_bytes = 0;     ///< Of shared buffers. They count only here and in the budget.
+  std::size_t stitched_blocks = 0;  ///< Times that it made a block of pages from several places.
 };
 
 /// A stream-ordered allocator for one kind of memory on one device. Any thread may use it.

@@ -69,10 +69,11 @@ int weir_py_make(bool on_host, std::size_t budget_or_0, bool checked, framework_
 int weir_py_stats(framework_allocator* from, int index, std::size_t* figures) {
   return attempt([&] {
     const weir::pool_stats now = from->pool_at(index).stats();
-    std::ranges::copy(std::array{now.live_bytes, now.peak_live_bytes, now.held_bytes,
-                                 now.peak_held_bytes, now.driver_allocations, now.driver_frees,
-                                 now.memory_calls, now.graph_bytes, now.sleeping_bytes},
-                      figures);
+    std::ranges::copy(
+        std::array{now.live_bytes, now.peak_live_bytes, now.held_bytes, now.peak_held_bytes,
+                   now.driver_allocations, now.driver_frees, now.memory_calls, now.graph_bytes,
+                   now.sleeping_bytes, now.stitched_blocks},
+        figures);
   });
 }
 

@@ -15,7 +15,7 @@ Labels = str | Iterable[str]
 
 _FIGURES = (
     "live_bytes", "peak_live_bytes", "held_bytes", "peak_held_bytes", "driver_allocations",
-    "driver_frees", "memory_calls", "graph_bytes", "sleeping_bytes",
+    "driver_frees", "memory_calls", "graph_bytes", "sleeping_bytes", "stitched_blocks",
 )  # fmt: skip
 
 
@@ -71,7 +71,8 @@ class Allocator:
     def stats(self, *, index: int = 0) -> dict[str, int]:
         """live_bytes and held_bytes, each with its peak_; driver_allocations and driver_frees,
         the times that the pool grew and shrank; memory_calls, the driver's calls for that;
-        graph_bytes, which are free but kept for graphs; and sleeping_bytes."""
+        graph_bytes, which are free but kept for graphs; sleeping_bytes; and stitched_blocks, the
+        times that a block was made of pages from several places."""
         figures = (c_size_t * len(_FIGURES))()
         call("py_stats", self._pools, index, figures)
         return dict(zip(_FIGURES, figures, strict=True))

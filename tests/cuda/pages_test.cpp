@@ -35,6 +35,7 @@ TEST_F(cuda_backend, a_stitched_block_shows_the_same_bytes_as_the_pages_first_ad
   pool memory(gpu());
   const stitched_block made(memory, work);
   EXPECT_EQ(memory.stats().held_bytes, 64 * mib);
+  EXPECT_EQ(memory.stats().stitched_blocks, 1U);
   work.fill(made.block, 7);
   for (void* each : made.holes)
     EXPECT_TRUE(holds_only(work, cuda::adopt_memory(gpu(), each, 8 * mib), 7));

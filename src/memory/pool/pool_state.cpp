@@ -248,6 +248,7 @@ WEIR_NOINLINE bool pool_state::search_for(allocation& made, std::size_t bytes,
   const stitched_view& view = parts_.source->views()[looking.view()];
   made = {this, view.memory.get(), view.block.begin, bytes, fields_of(id, asker, looking.view())};
   for (std::size_t i = 0; i < view.pieces.size(); ++i) parts_.order.note_allocated(asker);
+  ++parts_.stats.stitched_blocks;
   count_as_live(made);
   return true;
 }
