@@ -62,6 +62,7 @@ endif()
 # What must also pass on real GPUs. It needs only the C++ runtime and Highway, so it can be copied.
 add_executable(weir_device_tests
   conformance/checked_test.cpp
+  conformance/endings_test.cpp
   conformance/limits_test.cpp
   conformance/residency_test.cpp
   conformance/reuse_test.cpp
@@ -99,6 +100,7 @@ if(CUDAToolkit_FOUND)
     cuda/capture_test.cpp
     cuda/kernels_test.cpp
     cuda/libraries_test.cpp
+    cuda/machines_test.cpp
     cuda/memory_test.cpp
     cuda/pages_test.cpp
     cuda/pointers_test.cpp
@@ -300,9 +302,11 @@ if(NOT WEIR_SYCL)
     ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_EXE_LINKER_FLAGS}")
 endif()
 if(WEIR_PYTORCH_PYTHON)
-  add_package_test(pip_installs_weir_and_a_model_trains_on_it wheel ${WEIR_PYTORCH_PYTHON})
+  add_custom_target(weir_python_for_tests ALL DEPENDS weir_python)
+  add_package_test(a_model_trains_on_weir_under_pytorch python
+    ${WEIR_PYTORCH_PYTHON} $<TARGET_FILE:weir_python> ${command})
 else()
-  add_skipped_test(package.from_git "./dev test --all builds the wheel")
+  add_skipped_test(package.under_pytorch "./dev test --all installs PyTorch")
 endif()
 
 include(mutants.cmake)

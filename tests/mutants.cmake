@@ -34,10 +34,12 @@ add_mutant(whose_scratch_is_freed_early scratch/scratchpad.cpp
   "free(held, nullptr, covering)" "free(held, nullptr, 1)")
 add_mutant(that_stitches_without_the_wait pool/stitcher.cpp "id != no_view && !is_ready" "false")
 add_mutant(that_unmaps_a_view_in_use pool/view_cache.cpp "each.last_use <= used_by" "true")
-add_mutant(that_takes_a_graphs_view pool/view_cache.cpp "!each.may_be_replayed()" "true")
+add_mutant(that_forgets_a_busy_stream pool/stream_order.cpp
+  "if (each.has_unfinished_frees()) return;" "")
+add_mutant(that_takes_a_graphs_view pool/view_cache.cpp "each.is_spare()" "each.pieces.empty()")
 add_mutant(that_captures_like_any_stream pool/pool_state.cpp "lane ? *lane : on," "on,")
 add_mutant(whose_branches_share_too_soon pool/stream_order.cpp "user == asker ||"
   "user == asker || is_graphs(id, asker) ||")
-add_mutant(that_sleeps_without_the_wait sleep/sleep_state.cpp "    await_work(pool, lock);" "")
+add_mutant(that_sleeps_without_the_wait sleep/sleep_state.cpp "await_work(pool, lock);" "")
 add_mutant(that_wakes_without_the_contents sleep/sleep_state.cpp "saved_.restore(places, in);" "")
 add_mutant(that_hands_out_what_sleeps pool/pool_state.cpp "parts_.sleeps(held)" "false")

@@ -15,8 +15,8 @@ class pointer_pool_state;
 namespace weir::cuda {
 
 /// Takes the place of `cudaMallocAsync` and `cudaFreeAsync`. Any thread may use it, whichever GPU
-/// is current. Copies refer to the same pool; if blocks are left when the last one ends, it waits
-/// for the GPU and frees them.
+/// is current. Copies refer to the same pool; blocks that are left when the last one ends are freed
+/// once the GPU is idle.
 class WEIR_API pointer_pool {
  public:
   /// The memory is `memory::device`. Streams are adopted as they are named, with `streams`: turn

@@ -57,13 +57,13 @@ struct pool_options {
 struct sleep_options {
   /// Otherwise they are dropped, and a block holds anything after the wake.
   bool keep_contents = true;
-  /// These blocks get the opposite.
+  /// These blocks get the opposite. A label that is to keep contents must be on a live block.
   std::vector<std::string> except_labels{};
 };
 
 struct wake_options {
   /// If there are any, blocks with none of them may sleep on, and take no memory until a later
-  /// wake.
+  /// wake. Each must be on a live block.
   std::vector<std::string> only_labels{};
 };
 
@@ -107,7 +107,8 @@ class WEIR_API pool {
   /// A pool that was moved from may only be destroyed or assigned to.
   pool(pool&& other) noexcept;
   pool& operator=(pool&& other) noexcept;
-  /// The memory goes back once every buffer is freed and the streams are done with it.
+  /// The memory goes back once every buffer is freed and the streams are done with it. Nobody
+  /// waits for that, but a request that needs the room.
   ~pool();
 
   /// Takes a block for work enqueued on `on` from now on. Pinned memory is also ready for the host.
@@ -160,10 +161,12 @@ class WEIR_API pool {
   /// Waits for the device, and gives all its memory back but keeps every address. Until `wake`,
   /// allocating throws `weir::error`, freeing works, and no work may touch a block.
   /// Throws `weir::out_of_memory` if the host has no room for the contents, and is then as it was;
-  /// `weir::invalid_argument` for a pool without pages; and `weir::error` during a capture.
+  /// `weir::invalid_argument` for a pool without pages, or a label to keep that no block has; and
+  /// `weir::error` during a capture.
   void sleep(const sleep_options& options = {});
   /// Takes the memory again, and returns once the contents are back. Throws `weir::out_of_memory`
-  /// if the device has no room, and is then as it was. It does nothing if nothing sleeps.
+  /// if the device has no room, and is then as it was; and `weir::invalid_argument` for a label
+  /// that no block has. It does nothing if nothing sleeps.
   void wake(const wake_options& options = {});
 
   [[nodiscard]] pool_stats stats() const;

@@ -18,8 +18,8 @@ class shared_block;
 }
 
 /// One process's hold on a block that has pages of its own. They last until every process has let
-/// go of them or ended. Letting go comes after the work on this side's streams: on `cuda`, the host
-/// waits for that.
+/// go of them or ended. Letting go comes after the work on this side's streams, and the host does
+/// not wait for that.
 class WEIR_API shared_buffer {
  public:
   shared_buffer() = default;
@@ -48,8 +48,8 @@ WEIR_API void send(int socket, const shared_buffer& block);
 
 /// It does not wait for the event, which may be of any device.
 WEIR_API void send(int socket, const event& point);
-/// If the sender ends before the event is passed, `done` and `synchronize` throw `weir::error`, and
-/// streams that wait for it go on.
+/// If the sender ends before the event is passed, `done` and `synchronize` throw `weir::error`.
+/// A stream that waits for it goes on, and its next `synchronize` throws.
 [[nodiscard]] WEIR_API event receive_event(int socket);
 
 }  // namespace weir

@@ -2,6 +2,10 @@
 
 #include <weir/error.hpp>
 
+#include "backends/cuda/device.hpp"
+#include "device/access.hpp"
+#include "memory/pool/pool_state.hpp"
+
 namespace weir::python {
 
 gpu_allocator::fronts& gpu_allocator::at(int gpu) {
@@ -10,7 +14,9 @@ gpu_allocator::fronts& gpu_allocator::at(int gpu) {
   if (fronts* const known = made_[index]) return *known;
   const std::lock_guard lock(making_);
   if (made_[index] == nullptr) {
-    const cuda::pointer_pool lasting(open("cuda:" + std::to_string(gpu)), options_,
+    const device opened = open("cuda:" + std::to_string(gpu));
+    if (peers_ask_) detail::cuda_device_of(opened).page_users().wait_to_be_asked();
+    const cuda::pointer_pool lasting(opened, options_,
                                      {.eager_fences = false, .announced_captures = true});
     if (!recording_.file.empty()) {
       lasting.pool().start_recording(
@@ -29,6 +35,15 @@ std::vector<pool*> gpu_allocator::pools() {
     if (each != nullptr) all.push_back(&each->lasting.pool());
   }
   return all;
+}
+
+void gpu_allocator::admit_all_peers() {
+  const std::lock_guard lock(making_);
+  peers_ask_ = false;
+  for (pool* each : pools())
+    static_cast<detail::cuda_device&>(detail::access::state(*each).device())
+        .page_users()
+        .admit_all();
 }
 
 void gpu_allocator::record_each(const std::string& prefix, std::size_t last_events) {

@@ -43,7 +43,8 @@ class framework_allocator {
 class gpu_allocator final : public framework_allocator {
  public:
   struct fronts {
-    /// PyTorch never destroys a stream, and says when it captures one.
+    /// PyTorch never destroys a stream, and says when it captures one. Another library may
+    /// capture one without a word, so a fence is never made without asking the driver.
     cuda::pointer_pool lasting;
     /// For CuPy and for PyTorch's external streams, which promise neither.
     cuda::pointer_pool careful;
@@ -55,6 +56,8 @@ class gpu_allocator final : public framework_allocator {
   pool& pool_at(int index) override { return at(index).lasting.pool(); }
   std::vector<pool*> pools() override;
   fronts& at(int gpu);
+  /// PyTorch says when one GPU needs the memory of another, and CuPy does not.
+  void admit_all_peers();
   /// Each pool that is made from now on keeps its last events for PREFIX-gpuN.csv.
   void record_each(const std::string& prefix, std::size_t last_events);
 
@@ -63,6 +66,7 @@ class gpu_allocator final : public framework_allocator {
   detail::long_lock making_;
   std::array<std::atomic<fronts*>, 128> made_{};  // they last as long as the process
   recording_options recording_;
+  bool peers_ask_ = true;
 };
 
 class host_allocator final : public framework_allocator {

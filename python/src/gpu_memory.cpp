@@ -5,6 +5,7 @@
 #include "allocators.hpp"
 #include "interop/pointer_pool_state.hpp"
 #include "layout.hpp"
+#include "tensor_client.hpp"
 #include "tensor_server.hpp"
 
 namespace weir::python {
@@ -22,6 +23,7 @@ class lane_pool final : public private_pool {
 struct remembered_block {
   allocation block;
   std::vector<run> places;
+  label name;
 };
 
 class pool_for_pytorch final : public gpu_memory {
@@ -42,12 +44,12 @@ class pool_for_pytorch final : public gpu_memory {
     serving(on).free(address, on.handle);
   }
 
-  void used_on(void* address, their_stream own, their_stream other, int others_gpu) override {
+  void used_on(void* address, their_stream other, int others_gpu) override {
     const gpu_allocator::fronts& others = all_.at(others_gpu);
     if (others.lasting == own_) return void(serving(other).used_on(address, other.handle));
     const cuda::pointer_pool& theirs = other.is_external ? others.careful : others.lasting;
-    access::state(serving(own))
-        .add_foreign_user(address, access::state(theirs).streams.to_use_on(other.handle));
+    front_.foreign->add(cu::as_address(address),
+                        access::state(theirs).streams.to_use_on(other.handle));
   }
 
   totals stats() override {
@@ -106,11 +108,13 @@ class pool_for_pytorch final : public gpu_memory {
 
   std::shared_ptr<void> remember(void* address) override {
     const allocation block = pool_.at_address(cu::as_address(address));
-    return std::make_shared<remembered_block>(remembered_block{block, pool_.place_of(block)});
+    return std::make_shared<remembered_block>(
+        remembered_block{block, pool_.place_of(block), pool_.label_of(block)});
   }
 
   void retake(const void* remembered) override {
-    const auto& [block, places] = *static_cast<const remembered_block*>(remembered);
+    const auto& [block, places, name] = *static_cast<const remembered_block*>(remembered);
+    const as_labelled named(name);
     pool_.retake_address(block, places);
   }
 
@@ -134,14 +138,24 @@ class pool_for_pytorch final : public gpu_memory {
 
   std::string share(void* address) override { return offer_block(pool_, address); }
 
+  void end_sharing(void* address) noexcept override { withdraw_offer(address); }
+
   std::shared_ptr<void> open_shared(const std::string& handle) override {
-    return open_offered_block(pool_.device(), handle);
+    return open_offered_block(gpu(), handle);
+  }
+
+  void admit_peer(int peer) override {
+    cu::ordinal its = 0;
+    gpu().api().check(gpu().api().cuDeviceGet(&its, peer), "cuDeviceGet");
+    gpu().page_users().admit(its);
   }
 
  private:
   [[nodiscard]] const cuda::pointer_pool& serving(their_stream on) const {
     return on.is_external ? careful_ : own_;
   }
+
+  [[nodiscard]] cuda_device& gpu() const { return static_cast<cuda_device&>(pool_.device()); }
 
   gpu_allocator& all_;
   cuda::pointer_pool own_;

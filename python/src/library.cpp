@@ -8,7 +8,9 @@
 #include "allocators.hpp"
 #include "c/boundary.hpp"
 #include "device/access.hpp"
-#include "memory/pool/pool_state.hpp"
+#include "interop/pointer_pool_state.hpp"
+#include "memory/sleep/sleep_state.hpp"
+#include "tensor_server.hpp"
 
 namespace weir::python {
 namespace {
@@ -90,14 +92,15 @@ int weir_py_check(framework_allocator* from, int index) {
 int weir_py_sleep(framework_allocator* from, int index, bool keeps, const char* const* labels,
                   std::size_t count) {
   return attempt([&] {
-    for (weir::pool* each : chosen(from, index)) each->sleep({keeps, {labels, labels + count}});
+    settle_offers();
+    weir::detail::sleep_together(chosen(from, index), {keeps, {labels, labels + count}});
   });
 }
 
 int weir_py_wake(framework_allocator* from, int index, const char* const* labels,
                  std::size_t count) {
   return attempt([&] {
-    for (weir::pool* each : chosen(from, index)) each->wake({{labels, labels + count}});
+    weir::detail::wake_together(chosen(from, index), {{labels, labels + count}});
   });
 }
 
@@ -116,6 +119,10 @@ int weir_py_record_each_gpu(const char* prefix, std::size_t last_events) {
   return attempt([&] { all().gpus->record_each(prefix, last_events); });
 }
 
+int weir_py_admit_all_peers() {
+  return attempt([&] { all().gpus->admit_all_peers(); });
+}
+
 int weir_py_allocate(int gpu, std::size_t asked_bytes, CUstream_st* on, void** made) {
   return attempt([&] {
     try {
@@ -130,7 +137,13 @@ int weir_py_allocate(int gpu, std::size_t asked_bytes, CUstream_st* on, void** m
 }
 
 int weir_py_free(int gpu, void* address, CUstream_st* on) {
-  return attempt([&] { all().gpus->at(gpu).careful.free(address, on); });
+  return attempt([&] {
+    const weir::cuda::pointer_pool& to = all().gpus->at(gpu).careful;
+    weir::detail::pointer_pool_state& state = weir::detail::access::state(to);
+    // Any thread may drop an array, and would mean its own stream by that handle.
+    if (on != weir::detail::cu::per_thread_stream()) return to.free(address, on);
+    if (!state.is_gone()) state.free_at_home(address);
+  });
 }
 }
 #pragma GCC visibility pop

@@ -1,54 +1,23 @@
 #include "tensor_server.hpp"
 
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <poll.h>
 #include <unistd.h>
 
-#include <cstring>
+#include <list>
 #include <map>
 #include <mutex>
 #include <random>
 #include <thread>
 
 #include "backends/cuda/abi.hpp"
+#include "tensor_messages.hpp"
 
 namespace weir::python {
 namespace {
 
 using namespace detail;
 
-struct offer {
-  std::array<char, 8> tag{'w', 'e', 'i', 'r', '-', 't', '1'};
-  std::uint64_t server = 0;
-  std::uint64_t address = 0;
-};
-
-/// The answer is one of these for each page, or one without pages.
-struct page_note {
-  std::uint64_t pages = 0;
-  std::uint64_t bytes = 0;
-  std::uint64_t skipped = 0;
-};
-
-template <class T>
-void send_value(const descriptor& to, const T& value, const descriptor& file = {}) {
-  send_with_file(to.get(), std::as_bytes(std::span(&value, 1)), file);
-}
-
-template <class T>
-descriptor receive_value(const descriptor& from, T& value) {
-  return receive_with_file(from.get(), std::as_writable_bytes(std::span(&value, 1)));
-}
-
-/// Calls `bind` or `connect`. The name is in no folder, and goes when its process does.
-descriptor socket_at(std::uint64_t server, int (*call)(int, const sockaddr*, socklen_t)) {
-  descriptor made(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_un name{AF_UNIX, {}};
-  ("weir-" + std::to_string(server)).copy(name.sun_path + 1, sizeof(name.sun_path) - 1);
-  const bool worked =
-      made && call(made.get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)) == 0;
-  return worked ? std::move(made) : descriptor();
-}
+using hold_on_pages = std::shared_ptr<const void>;
 
 class tensor_server {
  public:
@@ -59,27 +28,77 @@ class tensor_server {
   }
 
   offer add(pool_state& from, std::uintptr_t address) {
-    const std::lock_guard lock(lock_);
-    offered_[address] = &from;
-    return {.server = name_, .address = address};
+    const std::lock_guard lock(offers_lock_);
+    const auto [known, is_new] = numbers_.try_emplace(address, last_number_ + 1);
+    if (is_new) offered_[++last_number_] = {&from, address};
+    offered_block& block = offered_.at(known->second);
+    block.until_mapped = keep_awake(block);
+    if (!block.until_mapped) throw error("a tensor that sleeps cannot be sent; wake it first");
+    return {.server = name_, .block = known->second};
+  }
+
+  void remove(std::uintptr_t address) {
+    const std::lock_guard lock(offers_lock_);
+    if (const auto known = numbers_.extract(address)) offered_.erase(known.mapped());
+  }
+
+  /// Answers those who have spoken.
+  void settle() {
+    const std::lock_guard lock(receivers_lock_);
+    receivers_.remove_if([&](receiver& each) {
+      try {
+        for (pollfd asked{each.socket.get(), POLLIN, 0}; poll(&asked, 1, 0) > 0;) answer(each);
+        return false;
+      } catch (const std::exception&) {
+        return true;  // it has ended, or finds the socket closed
+      }
+    });
   }
 
   /// Or a receiver would wait for ever at the socket of a parent that has ended.
-  void repair_after_fork() { listening_ = {}; }
+  void repair_after_fork() {
+    listening_ = {};
+    for (receiver& each : receivers_) each.socket = {};
+  }
 
  private:
+  struct offered_block {
+    pool_state* pool = nullptr;
+    std::uintptr_t address = 0;
+    hold_on_pages until_mapped = nullptr;
+    std::weak_ptr<const void> any_hold{};
+  };
+  struct receiver {
+    descriptor socket;
+    std::multimap<std::uint64_t, hold_on_pages> mapped{};
+  };
+
+  static hold_on_pages keep_awake(offered_block& block) {
+    hold_on_pages hold = block.any_hold.lock();
+    if (!hold)
+      block.any_hold = hold = block.pool->keep_awake(block.pool->at_address(block.address));
+    return hold;
+  }
+
   void serve() {
     for (;;) {
-      const descriptor client(accept4(listening_.get(), nullptr, nullptr, SOCK_CLOEXEC));
       try {
-        client ? answer(client) : std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        std::vector<pollfd> watched{{listening_.get(), POLLIN, 0}};
+        std::unique_lock lock(receivers_lock_);
+        for (const receiver& each : receivers_) watched.push_back({each.socket.get(), POLLIN, 0});
+        lock.unlock();
+        poll(watched.data(), watched.size(), -1);
+        if (watched.front().revents != 0) admit();
+        settle();
       } catch (const std::exception&) {
-        // The receiver finds the socket closed.
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
       }
     }
   }
 
-  void answer(const descriptor& client) {
+  void admit() {
+    descriptor client(accept4(listening_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!client) throw error("there is no room for another receiver");
     ucred who{};
     socklen_t size = sizeof(who);
     if (getsockopt(client.get(), SOL_SOCKET, SO_PEERCRED, &who, &size) != 0 || who.uid != geteuid())
@@ -87,54 +106,71 @@ class tensor_server {
     const timeval patience{10, 0};
     for (const int way : {SO_RCVTIMEO, SO_SNDTIMEO})
       setsockopt(client.get(), SOL_SOCKET, way, &patience, sizeof(patience));
-    offer asked;
-    receive_value(client, asked);
-    std::unique_lock lock(lock_);
-    pool_state* const from = offered_.at(asked.address);
-    lock.unlock();
-    const allocation block = from->at_address(asked.address);
-    if (block.pool == nullptr || from->device().is_gone()) return send_value(client, page_note{});
-    const auto [pages, skipped] =
-        block.base->export_pages({block.offset, block.offset + block.size});
+    const std::lock_guard lock(receivers_lock_);
+    receivers_.push_back({std::move(client)});
+  }
+
+  void answer(receiver& asker) {
+    receivers_word word;
+    receive_value(asker.socket, word);
+    if (word.what == receivers_word::has_unmapped) {
+      if (const auto found = asker.mapped.find(word.block); found != asker.mapped.end())
+        asker.mapped.erase(found);
+      return;
+    }
+    const auto [pages, skipped] = export_pages(word.block, asker);
     for (const shared_page& each : pages)
-      send_value(client, page_note{pages.size(), each.bytes, skipped}, each.file);
-    if (pages.empty()) send_value(client, page_note{});
+      send_value(asker.socket, page_note{pages.size(), each.bytes, skipped}, each.file);
+    if (pages.empty()) send_value(asker.socket, page_note{});
+  }
+
+  /// None if the block has been freed, or sleeps.
+  std::pair<std::vector<shared_page>, std::size_t> export_pages(std::uint64_t number,
+                                                                receiver& to) try {
+    const std::lock_guard lock(offers_lock_);
+    const auto found = offered_.find(number);
+    if (found == offered_.end() || found->second.pool->device().is_gone()) return {};
+    offered_block& offered = found->second;
+    const hold_on_pages hold = keep_awake(offered);
+    if (!hold) return {};
+    const allocation block = offered.pool->at_address(offered.address);
+    auto pages = block.base->export_pages({block.offset, block.offset + block.size});
+    to.mapped.emplace(number, hold);
+    offered.until_mapped.reset();
+    return pages;
+  } catch (const error&) {
+    return {};  // the connection must last, for the blocks that are mapped already
   }
 
   std::uint64_t name_ =
       std::uint64_t{std::random_device()()} << 32 | static_cast<unsigned>(getpid());
   descriptor listening_;
-  long_lock lock_;
-  std::map<std::uintptr_t, pool_state*> offered_;
+  long_lock offers_lock_;
+  std::uint64_t last_number_ = 0;
+  std::map<std::uintptr_t, std::uint64_t> numbers_;
+  std::map<std::uint64_t, offered_block> offered_;
+  long_lock receivers_lock_;
+  std::list<receiver> receivers_;
   fork_watch watch_{this, repair_only<tensor_server>};
 };
+
+/// Null until the first offer. Its thread runs until the process ends.
+std::atomic<tensor_server*> running_server{nullptr};
 
 }  // namespace
 
 std::string offer_block(pool_state& from, void* address) {
-  static auto* const server = new tensor_server;  // its thread runs until the process ends
+  static tensor_server* const server = running_server = new tensor_server;
   const offer made = server->add(from, cu::as_address(address));
   return {reinterpret_cast<const char*>(&made), sizeof(made)};
 }
 
-std::shared_ptr<void> open_offered_block(device_state& on, const std::string& handle) {
-  offer asked;
-  if (handle.size() != sizeof(asked) || !handle.starts_with(asked.tag.data()))
-    throw error("this tensor comes from a process that does not run on weir; both or neither must");
-  std::memcpy(&asked, handle.data(), sizeof(asked));
-  const descriptor sender = socket_at(asked.server, connect);
-  if (!sender) throw error("the process that sent this tensor has ended, or cannot be reached");
-  send_value(sender, asked);
-  std::vector<shared_page> pages;
-  page_note note;
-  do {
-    descriptor file = receive_value(sender, note);
-    if (!file) throw error("the sender has freed this tensor, or is asleep");
-    pages.push_back({std::move(file), note.bytes});
-  } while (pages.size() < note.pages);
-  const std::shared_ptr<region> mapped = on.import_pages(std::move(pages));
-  if (!mapped) throw std::bad_alloc();
-  return {mapped, cu::as_pointer(mapped->address() + note.skipped)};
+void withdraw_offer(void* address) noexcept {
+  if (tensor_server* const server = running_server) server->remove(cu::as_address(address));
+}
+
+void settle_offers() {
+  if (tensor_server* const server = running_server) server->settle();
 }
 
 }  // namespace weir::python

@@ -1,16 +1,17 @@
-// PyTorch sends a tensor to another process as bytes, and CUDA shares pages only as open files. So
-// those bytes name a socket, at which a thread of the sender's hands out the files.
+// The sender's side of tensor_messages.hpp.
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "memory/pool/pool_state.hpp"
 
 namespace weir::python {
 
+/// The block stays awake until it has been mapped, and then for as long as it is.
+/// Throws `weir::error` if it sleeps.
 std::string offer_block(detail::pool_state& from, void* address);
-/// The result points to the block.
-std::shared_ptr<void> open_offered_block(detail::device_state& on, const std::string& handle);
+void withdraw_offer(void* address) noexcept;
+/// Takes in all that receivers have said so far.
+void settle_offers();
 
 }  // namespace weir::python

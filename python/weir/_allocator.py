@@ -86,7 +86,8 @@ class Allocator:
     ) -> None:
         """Gives the memory back, and keeps every address. Contents go to the host, but for those
         with a label in `drop`; or else only those with one in `keep`. Without an index, it is for
-        every GPU in use. Raises MemoryError if the host has no room, and then loses nothing."""
+        every GPU in use. Raises MemoryError if the host has no room, and ValueError for a label in
+        `keep` that no tensor has; it then loses nothing."""
         if drop and keep is not None:
             raise ValueError("name the labels to keep or those to drop, but not both")
         labels = _array(drop if keep is None else keep)
@@ -94,7 +95,8 @@ class Allocator:
 
     def wake(self, labels: Labels = (), *, index: int | None = None) -> None:
         """Takes the memory again: all of it, or what those labels need. Raises MemoryError if the
-        device has no room, and can then be called again."""
+        device has no room, and can then be called again. A label that no tensor has is a
+        ValueError."""
         call("py_wake", self._pools, -1 if index is None else index, *_array(labels))
 
     def start_recording(

@@ -1,6 +1,7 @@
 """Puts weir's pools under PyTorch and CuPy. Neither is imported until it is asked for."""
 
 import gc
+import os
 from ctypes import byref, c_void_p
 from typing import Any, Literal
 
@@ -8,8 +9,6 @@ from weir import _labels
 from weir._allocator import Allocator, Size, gpu_pools, parse_budget
 from weir._compile import load_hook
 from weir._native import call, library
-
-_PER_THREAD_STREAM = 2
 
 _in_pytorch: set[str] = set()
 
@@ -36,6 +35,8 @@ def use_in_pytorch(
     hook = load_hook(device)
     if device == "cuda":
         pools = gpu_pools(most, checked=checked)
+        # Peers would keep the pages of a captured collective across a sleep, and hang.
+        os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
     else:
         pools = Allocator(on_host=True, budget=most, checked=checked)
     hook.weir_install(c_void_p(library.weir_py_bridge()))
@@ -54,12 +55,11 @@ class Block:
         made = c_void_p()
         call("py_allocate", gpu, min(size, 2**63), stream.ptr, byref(made))
         self.address, self._gpu, self._stream, self._call = made.value or 0, gpu, stream, call
-        # Any thread may drop an array. The default stream comes after each thread's own.
-        self._freed_on = 0 if stream.ptr == _PER_THREAD_STREAM else stream.ptr
+        self._handle = stream.ptr
 
     def __del__(self) -> None:
         if self.address:
-            self._call("py_free", self._gpu, self.address, self._freed_on)
+            self._call("py_free", self._gpu, self.address, self._handle)
 
 
 def use_in_cupy(*, budget: Size | None = None, checked: bool = False) -> Allocator:
@@ -67,6 +67,7 @@ def use_in_cupy(*, budget: Size | None = None, checked: bool = False) -> Allocat
     import cupy
 
     pools = gpu_pools(parse_budget(budget), checked=checked)
+    call("py_admit_all_peers")
 
     def allocate(size: int) -> object:
         gpu, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()

@@ -21,6 +21,7 @@ _PARAMETERS: dict[str, list[Any]] = {
     "py_start_recording": [c_void_p, c_int, c_char_p, c_size_t],
     "py_write_recording": [c_void_p, c_int, c_bool],
     "py_record_each_gpu": [c_char_p, c_size_t],
+    "py_admit_all_peers": [],
     "py_allocate": [c_int, c_size_t, c_void_p, c_void_p],
     "py_free": [c_int, c_void_p, c_void_p],
 }

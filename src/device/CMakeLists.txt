@@ -5,7 +5,10 @@ target_sources(weir_pool PRIVATE
   graphs.cpp
   handles.cpp
   host_region.cpp
+  kept_objects.cpp
+  leaving_memory.cpp
   ledger.cpp
+  lenders.cpp
   operands.cpp
   order_book.cpp
   page_table.cpp

@@ -39,6 +39,16 @@ struct access {
     return kernel.state_.get();
   }
 
+  template <class Pool>
+  static auto& sleeping(const Pool& owner) {
+    return *owner.sleep_;
+  }
+
+  template <class Pool>
+  static auto& spilling(const Pool& owner) {
+    return *owner.spill_;
+  }
+
   template <class Buffer>
   static auto& allocation_of(Buffer& owner) {
     return owner.held_;

@@ -189,6 +189,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
   [[nodiscard]] capture_book& captures() { return captures_; }
   /// Also for the work of streams that weir does not know. False if the back end cannot.
   virtual bool wait_for_all_work() { return false; }
+  /// Whether memory may go back now, though the program has not asked for that and no request needs
+  /// it. It may take a brief time to find out.
+  virtual bool allows_a_release() { return !capturing(); }
   /// Whether its streams can copy to and from the other's memory, and wait for its events.
   [[nodiscard]] virtual bool reaches(const device_state& other) const { return &other == this; }
 
@@ -200,6 +203,9 @@ class device_state : public std::enable_shared_from_this<device_state> {
   virtual std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes);
   /// For `page_kind::handles`: those pages once more, one after another at new addresses.
   virtual std::unique_ptr<region> stitch(std::span<const range_part> parts);
+  /// How many more pages it may map before it has its share of what the machine allows. It can be
+  /// negative, and asks no driver.
+  [[nodiscard]] virtual std::int64_t spare_mappings() const { return INT64_MAX; }
 
   // For back ends that share memory between processes. Others throw `weir::invalid_argument`.
 

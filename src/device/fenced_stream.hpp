@@ -47,6 +47,8 @@ class fenced_stream : public stream_state {
   virtual bool is_passed(const Fence& fence) = 0;
   virtual void host_waits_for(const Fence& fence) = 0;
   virtual void enqueue_wait(const Fence& fence) = 0;
+  /// Where `fences_order_others`: whether the native queue has done all its work.
+  virtual bool is_idle() { return false; }
   /// Throws `weir::error` if nobody may wait for its fences just now.
   virtual void admit_wait() const {}
 
@@ -82,6 +84,13 @@ class fenced_stream : public stream_state {
       forget_through(ending);
     }
     return !fence;
+  }
+
+  bool pass_if_idle(epoch ending) final {
+    if (!is_idle()) return false;
+    const std::lock_guard lock(mutex_);
+    forget_through(ending);
+    return true;
   }
 
   epoch query() final {

@@ -110,8 +110,7 @@ void stream::wait(const event& point) const {
 }
 
 void stream::synchronize() const {
-  state_->wait_on_host(state_->seal());
-  state_->report_failure();
+  state_->synchronize();
 }
 
 const device_info& device::info() const noexcept {

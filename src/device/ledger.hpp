@@ -4,23 +4,13 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include <weir/device.hpp>
 
 #include "core/locks.hpp"
+#include "device/lenders.hpp"
 
 namespace weir::detail {
-
-/// A holder of memory that can hand over what it does not need. Call it with no lock held.
-class lender {
- public:
-  virtual ~lender() = default;
-  /// What `lend` could give back at most.
-  virtual std::size_t lendable_bytes() = 0;
-  /// Gives back about `bytes`, and waits for streams if it must. Returns how much it gave.
-  virtual std::size_t lend(std::size_t bytes) = 0;
-};
 
 /// Who has a device's memory. Drivers that overcommit, as Linux and OpenCL do, would otherwise
 /// never refuse.
@@ -46,21 +36,14 @@ class ledger {
   /// Books what is neither free, by the driver's word, nor weir's as somebody else's.
   void reconcile(std::size_t free_bytes);
 
-  void enrol(const std::shared_ptr<lender>& member);
-  /// What the lenders but `asker` could give back.
-  [[nodiscard]] std::size_t lendable_bytes(const lender* asker);
-  /// Has the lenders but `asker` give back `wanted` bytes, if they can spare `least`. Returns
-  /// whether they gave any.
-  bool borrow(const lender* asker, std::size_t least, std::size_t wanted);
+  [[nodiscard]] lender_list& lenders() { return lenders_; }
 
  private:
   [[nodiscard]] std::int64_t balance_locked() const;
-  [[nodiscard]] std::vector<std::shared_ptr<lender>> lenders_except(const lender* asker);
 
   mutable brief_lock lines_lock_;
   memory_usage lines_;
-  brief_lock lenders_mutex_;
-  std::vector<std::weak_ptr<lender>> lenders_;
+  lender_list lenders_;
 };
 
 /// The machine's RAM, or the container's share. The `cpu` device and the host memory of every other

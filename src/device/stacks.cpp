@@ -59,7 +59,7 @@ void kernel_stacks::enter_what_the_driver_has(const stack_driver& driver) {
 void kernel_stacks::set_aside(std::size_t bytes) {
   while (!account_->try_charge(ledger::stacks, bytes)) {
     const std::size_t missing = at_least_zero(as_signed(bytes) - account_->balance());
-    if (missing != 0 && !account_->borrow(nullptr, missing, missing)) refuse(bytes);
+    if (missing != 0 && !account_->lenders().borrow(nullptr, missing, missing)) refuse(bytes);
   }
 }
 

@@ -28,8 +28,8 @@ class stream_set {
                                [&](const member& each) { return each.stream.get() == &stream; });
   }
 
-  void add(stream_state& stream) {
-    if (!contains(stream)) members_.push_back({stream.shared_from_this()});
+  void add(stream_state& stream, epoch until = 0) {
+    if (!contains(stream)) members_.push_back({stream.shared_from_this(), until});
   }
   template <class Test>
   void drop_if(Test test) {

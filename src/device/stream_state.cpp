@@ -1,13 +1,9 @@
 #include "device/stream_state.hpp"
 
-#include <algorithm>
-
 #include <weir/error.hpp>
 
 #include "device/access.hpp"
-#include "device/attempts.hpp"
 #include "device/order_book.hpp"
-#include "os/process_exit.hpp"
 
 namespace weir::detail {
 namespace {
@@ -26,8 +22,6 @@ stream_state::stream_state(std::shared_ptr<device_state> device, stream_traits t
       id_(next_stream_id++) {}
 
 stream_state::~stream_state() {
-  // It may use them for ever, as far as anyone can tell.
-  for (auto& [last_use, object] : kept_) keep_until_exit(std::move(object));
   if (order_book::is_open()) order_book::forget(*this);
   device_->return_slot(slot_);
 }
@@ -41,11 +35,23 @@ bool stream_state::seal_through(epoch needed) {
   if (sealed() >= needed) return false;
   const std::lock_guard lock(order_);
   if (sealed() >= needed) return false;
-  if (closed_ && traits_.borrowed && !traits_.eager) {
+  if (traits_.borrowed && !takes_work()) {
     throw error("an adopted stream of " + device_->info().name + " ended without a fence");
   }
   seal_locked();
   return true;
+}
+
+bool stream_state::seal_if_harmless(epoch needed) {
+  if (!fences_order_others()) return takes_late_fences() && seal_through(needed);
+  const std::lock_guard lock(order_);
+  if (sealed() >= needed) return false;
+  use_driver(device_->backend());
+  if (const epoch ending = open_++; pass_if_idle(ending)) {
+    note_completed(ending);
+    sealed_.store(ending, std::memory_order_release);
+  }
+  return false;
 }
 
 epoch stream_state::seal_locked() {
@@ -74,25 +80,18 @@ void stream_state::wait_on_host(epoch sealed) {
     block_host(sealed);
     note_completed(sealed);
   }
-  if (keeps_any_.load(std::memory_order_relaxed)) let_go_of_kept();
+  kept_.let_go_of_finished();
 }
 
-void stream_state::keep_through(epoch last_use, const std::shared_ptr<void>& object) noexcept {
-  bool is_settled = false;
-  try_a_few_times([&] {
-    if (takes_late_fences()) seal_through(last_use);
-    if (sealed() < last_use) return;
-    if (!retain_until_done(object)) wait_on_host(last_use);
-    is_settled = true;
-  });
-  if (is_settled) return;
-  try {
-    const std::lock_guard lock(order_);
-    kept_.emplace_back(last_use, object);
-    keeps_any_ = true;
-  } catch (const std::bad_alloc&) {
-    keep_until_exit(object);
-  }
+void stream_state::synchronize() {
+  wait_on_host(seal());
+  report_failure();
+  if (!has_lost_a_wait_.load(std::memory_order_acquire) || !has_lost_a_wait_.exchange(false))
+    return;
+  throw error(
+      "a stream of " + device_->info().name +
+      " waited for an event whose sender ended or failed before passing it; the work after " +
+      "that wait may have read memory that was never written");
 }
 
 void stream_state::read(std::vector<std::byte>& to, const location& from) {
@@ -104,24 +103,11 @@ void stream_state::read(std::vector<std::byte>& to, const location& from) {
     download(written->data(), from);
     wait_on_host(seal());
   } catch (const std::exception&) {
-    keep_through(open(), written);
+    kept_.add(open(), written);
     throw;
   }
   to = std::move(*written);
   report_failure();
-}
-
-void stream_state::let_go_of_kept() noexcept {
-  for (;;) {
-    std::shared_ptr<void> done;  // let go of after the lock
-    const std::lock_guard lock(order_);
-    const auto found =
-        std::ranges::find_if(kept_, [&](const auto& each) { return each.first <= completed(); });
-    keeps_any_ = !kept_.empty();
-    if (found == kept_.end()) return;
-    done = std::move(found->second);
-    kept_.erase(found);
-  }
 }
 
 void stream_state::wait_on_host_until(epoch sealed,
@@ -156,13 +142,11 @@ void stream_state::hold_for_host(std::function<void()> /*blocks*/) {
 }
 
 void stream_state::close() noexcept {
-  decltype(kept_) kept;
   {
     const std::lock_guard lock(order_);
     closed_ = true;
-    kept.swap(kept_);
     // An eager stream has fenced its frees, and its native queue may be gone already.
-    if (!traits_.eager && !device_->is_gone()) {
+    if (!traits_.eager && !fences_order_others() && !device_->is_gone()) {
       try {
         const epoch last = seal_locked();
         if (traits_.borrowed) open_ = last;  // later frees need no further fence
@@ -171,8 +155,7 @@ void stream_state::close() noexcept {
       }
     }
   }
-  for (auto& [last_use, object] : kept)
-    device_->is_gone() ? keep_until_exit(std::move(object)) : keep_through(last_use, object);
+  kept_.note_closed();
   if (!device_->is_gone()) on_close();
 }
 

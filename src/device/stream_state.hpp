@@ -13,6 +13,7 @@
 
 #include "core/locks.hpp"
 #include "device/backend.hpp"
+#include "device/kept_objects.hpp"
 #include "device/known_waits.hpp"
 #include "device/timeline.hpp"
 
@@ -34,6 +35,9 @@ struct stream_traits {
   bool borrowed = false;
   /// Nothing but one pool waits for its fences, and that pool calls `keep_only_fences`.
   bool serves_one_pool = false;
+  /// A fence on it makes other streams wait for each other, as on CUDA's legacy stream. It lasts as
+  /// long as its device.
+  bool fences_order_others = false;
 };
 
 /// A stream as a timeline. New work joins the *open* epoch. *Sealing* ends that epoch with a fence,
@@ -53,6 +57,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] bool eager() const { return traits_.eager; }
   [[nodiscard]] bool serves_one_pool() const { return traits_.serves_one_pool; }
+  [[nodiscard]] bool fences_order_others() const { return traits_.fences_order_others; }
   [[nodiscard]] virtual bool closed() const { return closed_; }
   /// Whether it may have waits that weir has not made.
   [[nodiscard]] bool is_adopted() const { return adopted_ || traits_.borrowed; }
@@ -66,7 +71,9 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   /// Whether every fence that was asked for has been made.
   [[nodiscard]] bool owes_no_fence() const { return sealed() + 1 >= open(); }
   /// Whether the program can still enqueue work on it.
-  [[nodiscard]] bool takes_work() const { return !closed_ || (traits_.borrowed && traits_.eager); }
+  [[nodiscard]] bool takes_work() const {
+    return !closed_ || (traits_.borrowed && traits_.eager) || fences_order_others();
+  }
   /// Whether each allocation must call `admit_allocation` first.
   [[nodiscard]] bool guarded() const { return guards_.load(std::memory_order_relaxed) != 0; }
   /// Not 0 while that is so.
@@ -87,6 +94,9 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   epoch seal();
   /// Seals only if `needed` is still open. Returns whether it did.
   bool seal_through(epoch needed);
+  /// The same for a caller that can do without: it makes no fence that is not allowed, or that
+  /// would order other streams.
+  bool seal_if_harmless(epoch needed);
   /// An epoch, sealed, that covers all the work so far.
   epoch fence() {
     const epoch now = open();
@@ -108,12 +118,16 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] std::optional<epoch> waits_for(const stream_state& other, epoch sealed) const {
     return waits_.covering(other.name(), sealed);
   }
-  /// Lets go of `object` only once that epoch is completed. If the back end cannot keep it until
-  /// then, this waits. If it cannot even wait, the object stays until a later wait has succeeded.
-  void keep_through(epoch last_use, const std::shared_ptr<void>& object) noexcept;
+  [[nodiscard]] kept_objects& kept() { return kept_; }
   /// Downloads all of `from`, which is not empty, and waits for it. If that fails, the copy may
   /// still be under way, so the stream keeps the memory and `to` is left without.
   void read(std::vector<std::byte>& to, const location& from);
+  /// Blocks until the work so far is done, and throws what has failed since the last call.
+  void synchronize();
+  /// Set once its work has gone on without something that it was to wait for.
+  [[nodiscard]] std::shared_ptr<std::atomic<bool>> lost_wait() {
+    return {shared_from_this(), &has_lost_a_wait_};
+  }
   /// The last `weir::stream` is gone.
   void close() noexcept;
 
@@ -164,6 +178,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
  protected:
   /// Enqueues a fence. Epochs rise, with gaps. May return true if it is known to be passed already.
   virtual bool signal(epoch ending) = 0;
+  /// Where `fences_order_others`: ends the epoch without a fence, if all its work is done.
+  virtual bool pass_if_idle(epoch /*ending*/) { return false; }
   /// The latest epoch whose fence is passed; or any earlier one, if that was reported before.
   virtual epoch query() = 0;
   // These wait for the first fence at or after `sealed`. Neither touches the fence's native queue.
@@ -188,7 +204,6 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] known_waits::stream_name name() const { return {slot_, id_}; }
   epoch seal_locked();
   void note_completed(epoch passed);
-  void let_go_of_kept() noexcept;
 
   std::shared_ptr<device_state> device_;
   stream_traits traits_;
@@ -202,8 +217,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   std::atomic<bool> adopted_{false};
   long_lock order_;  // keeps fences and waits in the order of their epochs
   known_waits waits_;
-  std::atomic<bool> keeps_any_{false};
-  std::vector<std::pair<epoch, std::shared_ptr<void>>> kept_;  // under `order_`
+  std::atomic<bool> has_lost_a_wait_{false};
+  kept_objects kept_{*this};
   // Of its last capture, under the lock of the device's `capture_book`.
   std::shared_ptr<graph_lane> lane_;
   std::uint64_t lane_capture_ = 0;

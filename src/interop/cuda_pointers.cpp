@@ -2,6 +2,7 @@
 #include <weir/hip.hpp>
 
 #include "interop/pointer_pool_state.hpp"
+#include "os/compiler.hpp"
 
 namespace weir::cuda {
 namespace {
@@ -56,8 +57,7 @@ void pointer_pool::free(void* address, CUstream_st* last_user) const noexcept {
   if (known != nullptr && address != nullptr && state_->free_plainly(address, *known)) [[likely]]
     return;
   free_or_keep(*state_, address, [&] {
-    state_->free(address,
-                 known != nullptr ? *known : access::state(state_->streams.to_free_on(last_user)));
+    known != nullptr ? state_->free(address, *known) : state_->free_on(address, last_user);
   });
 }
 
@@ -67,7 +67,7 @@ bool pointer_pool::used_on(void* address, CUstream_st* other) const {
   if (detail::cuda_stream* const known = state_->streams.lasting(other)) {
     block.pool->used_on(block, *known);
   } else if (const auto foreign = state_->streams.if_foreign(other)) {
-    state_->add_foreign_user(address, *foreign);
+    state_->foreign->add(detail::cu::as_address(address), *foreign);
   } else {
     block.pool->used_on(block, access::state(state_->streams.to_use_on(other)));
   }

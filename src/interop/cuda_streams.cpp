@@ -18,7 +18,17 @@ cuda_stream& state_of(const stream& adopted) {
 
 }  // namespace
 
+// HIP's table has no `cuStreamQuery`, since there the question itself would order the streams.
+adopted_cuda_streams::adopted_cuda_streams(const device& owner, stream_options options)
+    : owner_(owner), device_(cuda_device_of(owner, backend_of(owner))), options_(options) {
+  if (!options.eager_fences || device_.api().cuStreamQuery == nullptr) return;
+  unfenced_legacy_ = access::wrap(cuda_stream::adopt(
+      device_.self(), nullptr, options, cuda_stream::adopter::pointer_pool_without_fences));
+}
+
 std::shared_ptr<stream_state> adopted_cuda_streams::to_allocate_on(CUstream_st* handle) {
+  use_driver(device_.backend());
+  if (unfenced(handle) != nullptr) return access::shared_state(*unfenced_legacy_);
   const stream known = at(handle);
   if (const auto lane = is_never_captured(handle) ? nullptr : state_of(known).lane())
     return {std::make_shared<stream>(known), lane.get()};

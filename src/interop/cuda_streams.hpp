@@ -25,8 +25,7 @@ namespace weir::detail {
 /// the next allocation.
 class adopted_cuda_streams {
  public:
-  adopted_cuda_streams(const device& owner, stream_options options)
-      : owner_(owner), device_(cuda_device_of(owner, backend_of(owner))), options_(options) {}
+  adopted_cuda_streams(const device& owner, stream_options options);
 
   /// Without a lock: a stream that was named lately and is promised to last, or else null.
   [[nodiscard]] cuda_stream* lasting(CUstream_st* handle) const {
@@ -37,6 +36,14 @@ class adopted_cuda_streams {
   [[nodiscard]] bool is_never_captured(CUstream_st* handle) const {
     return (options_.announced_captures && !device_.capturing()) ||
            named(handle) == cu::legacy_stream();
+  }
+
+  /// An event on the legacy stream makes all blocking streams wait for each other. So where frees
+  /// would record one, the blocks that it both takes and frees go by this. Null for other handles.
+  [[nodiscard]] stream_state* unfenced(CUstream_st* handle) const {
+    return unfenced_legacy_ && named(handle) == cu::legacy_stream()
+               ? &access::state(*unfenced_legacy_)
+               : nullptr;
   }
 
   /// In a capture, that is its lane, which keeps the stream.
@@ -69,6 +76,7 @@ class adopted_cuda_streams {
   device owner_;
   cuda_device& device_;
   stream_options options_;
+  std::optional<stream> unfenced_legacy_;
   std::array<std::atomic<const known_stream*>, 1U << recent_bits> recent_{};
   long_lock mutex_;
   /// The thread is named only for the handle that means "this thread's".

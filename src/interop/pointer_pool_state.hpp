@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
-#include <unordered_map>
 #include <vector>
 
 #include <weir/pool.hpp>
@@ -11,8 +9,9 @@
 #include "device/access.hpp"
 #include "interop/bare_addresses.hpp"
 #include "interop/cuda_streams.hpp"
+#include "interop/foreign_users.hpp"
 #include "memory/pool/pool_state.hpp"
-#include "os/compiler.hpp"
+#include "os/background.hpp"
 
 namespace weir::detail {
 
@@ -23,11 +22,13 @@ class pointer_pool_state {
       : streams(owner, adopted),
         own(owner.make_stream()),
         blocks(std::make_shared<pool>(owner, options)),
+        foreign(std::make_shared<foreign_users>(owner)),
         owner_(owner) {}
   pointer_pool_state(const std::shared_ptr<pointer_pool_state>& first, stream_options adopted)
       : streams(first->owner_, adopted),
         own(first->own),
         blocks(first->blocks),
+        foreign(first->foreign),
         owner_(first->owner_),
         first_(first) {}
   pointer_pool_state(const pointer_pool_state&) = delete;
@@ -36,8 +37,15 @@ class pointer_pool_state {
   /// The streams of blocks that are left may be gone by now.
   ~pointer_pool_state() {
     try {
-      if (!first_) unwaited_ = state().addresses();
-      if (!unwaited_.empty()) free_unwaited();
+      std::vector<std::uintptr_t> left =
+          first_ ? std::vector<std::uintptr_t>() : state().addresses();
+      if (left.empty()) return;
+      for (const std::uintptr_t each : left) foreign->end_uses(state(), each);
+      run_aside([&gpu = device_, pool = blocks, on = own, left = std::move(left)] {
+        if (!gpu.wait_until_idle()) return;
+        for (const std::uintptr_t each : left)
+          access::state(*pool).free_address(each, access::state(on));
+      });
     } catch (const std::exception&) {
       // The blocks keep the pool's memory until the process ends.
     }
@@ -54,20 +62,25 @@ class pointer_pool_state {
 
   /// False if it has done nothing, and `free` must see to it.
   bool free_plainly(void* address, stream_state& last_user) const noexcept {
-    return !has_foreign_users_ && state().free_address(cu::as_address(address), last_user);
+    return !foreign->any() && state().free_address(cu::as_address(address), last_user);
   }
 
   void free(void* address, stream_state& last_user) {
-    if (has_foreign_users_) [[unlikely]]
-      wait_for_foreign_users(address);
+    if (foreign->any()) foreign->end_uses(state(), cu::as_address(address));
     if (!state().free_address(cu::as_address(address), last_user)) warn_of_unknown_address();
   }
 
-  void add_foreign_user(void* address, const stream& user) {
-    const std::lock_guard lock(foreign_mutex_);
-    if (!relay_) relay_ = owner_.make_stream();
-    foreign_users_[address].push_back(user);
-    has_foreign_users_ = true;
+  void free_on(void* address, CUstream_st* last_user) {
+    stream_state* const unfenced = streams.unfenced(last_user);
+    if (unfenced != nullptr && state().home_of_address(cu::as_address(address)) == unfenced)
+      return free(address, *unfenced);
+    free(address, access::state(streams.to_free_on(last_user)));
+  }
+
+  /// In the order of the stream that it was allocated on, which may be another thread's own.
+  void free_at_home(void* address) {
+    stream_state* const home = state().home_of_address(cu::as_address(address));
+    home != nullptr ? free(address, *home) : warn_of_unknown_address();
   }
 
   /// During a capture, it leaves the block to a later call.
@@ -85,17 +98,9 @@ class pointer_pool_state {
   adopted_cuda_streams streams;
   stream own;  ///< For blocks that have no stream. It gets no work but waits.
   std::shared_ptr<pool> blocks;
+  std::shared_ptr<foreign_users> foreign;
 
  private:
-  WEIR_NOINLINE void wait_for_foreign_users(void* address) {
-    std::unique_lock lock(foreign_mutex_);
-    const auto users = foreign_users_.extract(address);
-    lock.unlock();
-    if (!users) return;
-    for (const stream& each : users.mapped()) relay_->wait(each.record());
-    state().used_on(state().at_address(cu::as_address(address)), access::state(*relay_));
-  }
-
   void free_unwaited() {
     if (!device_.wait_until_idle()) return;
     for (const std::uintptr_t each : std::exchange(unwaited_, {}))
@@ -108,10 +113,6 @@ class pointer_pool_state {
   std::shared_ptr<pointer_pool_state> first_;  // whose memory this draws on, if not its own
   long_lock unwaited_mutex_;
   std::vector<std::uintptr_t> unwaited_;
-  std::atomic<bool> has_foreign_users_{false};
-  long_lock foreign_mutex_;
-  std::optional<stream> relay_;  // waits for the streams of other GPUs, on the pool's behalf
-  std::unordered_map<void*, std::vector<stream>> foreign_users_;
 };
 
 }  // namespace weir::detail

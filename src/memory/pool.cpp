@@ -1,5 +1,8 @@
 // The public pool's calls that are not on its fast path.
 
+#include <algorithm>
+#include <array>
+
 #include "device/access.hpp"
 #include "memory/share/shared_block.hpp"
 #include "memory/sleep/sleep_state.hpp"
@@ -8,12 +11,59 @@
 namespace weir {
 namespace {
 
-void put_guards_back(detail::pool_state& state) {
-  if (state.checks() != nullptr && state.stats().sleeping_bytes == 0 && !state.device().capturing())
-    state.checks()->after_wake();
+using detail::access;
+
+bool has_a_block_named(detail::pool_state* state, const std::string& name) {
+  if (state == nullptr) return false;
+  return state->with_parts([&](detail::pool_parts& parts, detail::may_unlock) {
+    bool found = false;
+    const std::string* last_seen = nullptr;
+    parts.blocks.for_each([&](detail::block_id id) {
+      const detail::label* const its = found ? nullptr : parts.labels.find(id);
+      if (its != nullptr && std::exchange(last_seen, its->get()) != its->get())
+        found = detail::is_named(**its, {&name, 1});
+    });
+    return found;
+  });
+}
+
+/// A mistyped label would lose the very contents that it was to protect.
+void require_labels(std::span<pool* const> pools, std::span<const std::string> names,
+                    const char* purpose) {
+  for (const std::string& name : names) {
+    const auto has_it = [&](pool* each) {
+      return has_a_block_named(&access::state(*each), name) ||
+             has_a_block_named(access::spilling(*each).host_if_used(), name);
+    };
+    if (std::ranges::any_of(pools, has_it)) continue;
+    throw invalid_argument("no live block has the label \"" + name + "\", which is to " + purpose +
+                           "; nothing has changed");
+  }
 }
 
 }  // namespace
+
+void detail::sleep_together(std::span<pool* const> pools, const sleep_options& options) {
+  for (pool* each : pools) access::sleeping(*each).admit_sleep();
+  if (!options.keep_contents) require_labels(pools, options.except_labels, "keep its contents");
+  for (pool* each : pools) access::sleeping(*each).await_queued_work();
+  for (pool* each : pools) {
+    access::sleeping(*each).sleep(options,
+                                  [&]() -> pool_state& { return access::spilling(*each).host(); });
+  }
+}
+
+void detail::wake_together(std::span<pool* const> pools, const wake_options& options) {
+  require_labels(pools, options.only_labels, "be woken");
+  for (pool* each : pools) {
+    access::sleeping(*each).wake(options);
+    try {
+      if (pool_state* host = access::spilling(*each).host_if_used()) host->trim();
+    } catch (const error&) {
+      // The pool is awake all the same, and a later trim tries again.
+    }
+  }
+}
 
 pool::pool(const device& owner, const pool_options& options)
     : state_(detail::pool_state::make(detail::access::state(owner), options)),
@@ -55,24 +105,11 @@ shared_buffer pool::allocate_shared(std::size_t bytes, const stream& on) {
 }
 
 void pool::sleep(const sleep_options& options) {
-  detail::checker* const checks = state_->device().capturing() ? nullptr : state_->checks();
-  if (checks != nullptr) checks->before_sleep();
-  try {
-    sleep_->sleep(options, [&]() -> detail::pool_state& { return spill_->host(); });
-  } catch (const std::exception&) {
-    put_guards_back(*state_);
-    throw;
-  }
+  detail::sleep_together(std::array{this}, options);
 }
 
 void pool::wake(const wake_options& options) {
-  sleep_->wake(options);
-  put_guards_back(*state_);
-  try {
-    if (detail::pool_state* host = spill_->host_if_used()) host->trim();
-  } catch (const error&) {
-    // The pool is awake all the same, and a later trim tries again.
-  }
+  detail::wake_together(std::array{this}, options);
 }
 
 pool_stats pool::stats() const {

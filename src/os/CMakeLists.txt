@@ -1,4 +1,5 @@
-target_sources(weir_pool PRIVATE helper_threads.cpp library.cpp output_file.cpp process_exit.cpp)
+target_sources(weir_pool PRIVATE
+  background.cpp helper_threads.cpp library.cpp output_file.cpp process_exit.cpp)
 
 set(system posix)
 if(WIN32)

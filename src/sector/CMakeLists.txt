@@ -12,6 +12,7 @@ add_library(weir_sector STATIC
   file.cpp
   in_place_encoder.cpp
   journal.cpp
+  layers.cpp
   layout.cpp
   replica.cpp
   spot_checks.cpp

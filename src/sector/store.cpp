@@ -83,6 +83,7 @@ void sector_store::open_for_sealing() {
     layers_.push_back(
         file::of_size(job_.cache / sector_layout::layer_name(i), O_RDONLY, layout_.bytes()));
   }
+  refuse_zeros_.emplace(layers_);
   if (job_.data) copies_.plain.emplace(file::of_size(*job_.data, O_RDONLY, layout_.bytes()));
   move_into(copies_.tree, data_tree::open(layout_, job_.cache, job_.comm_d));
   copies_.tree_is_vouched_for = copies_.tree && job_.comm_d;
@@ -133,12 +134,17 @@ const file& sector_store::tree(tree_kind kind, std::size_t base_tree) const {
   return trees_.at(static_cast<std::size_t>(kind))[base_tree];
 }
 
+void sector_store::read_layer(std::size_t index, std::span<node> to, std::size_t first) const {
+  layers_[index].read(to, first);
+  (*refuse_zeros_)(layers_[index], to, first);
+}
+
 void sector_store::read_leaves(std::size_t first, std::span<node> keys, std::span<node> leaves) {
   if (job_.tree_r_only) {
     replica_->read(leaves, first);
     check_in_field(*replica_, leaves, first);
   } else {
-    layers_.back().read(keys, first);
+    read_layer(layers_.size() - 1, keys, first);
     writer_->encode({first, keys, leaves});
   }
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sector/build.hpp"
+#include "sector/layers.hpp"
 #include "sector/replica.hpp"
 
 namespace weir::detail {
@@ -26,6 +27,7 @@ class sector_store {
   [[nodiscard]] std::span<const tree_kind> kinds() const;
   /// None if it builds only tree-r-last.
   [[nodiscard]] const std::vector<file>& layers() const { return layers_; }
+  void read_layer(std::size_t index, std::span<node> to, std::size_t first) const;
   [[nodiscard]] const file& tree(tree_kind kind, std::size_t base_tree) const;
 
   /// Gives the replica's nodes from `first` on, as they are to be. `keys` is room for those of the
@@ -47,6 +49,7 @@ class sector_store {
   const sector_layout& layout_;
   file lock_;
   std::vector<file> layers_;
+  std::optional<zero_check> refuse_zeros_;
   data_copies copies_;
   path destination_;  // the replica's, absolute and without links
   std::optional<file> replica_;

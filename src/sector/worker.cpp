@@ -173,7 +173,7 @@ void sector_worker::read(const slot& batch) const {
   const std::size_t others = excess(layers_, 1);
   const std::size_t piece = std::min(batch_, replica_writer::piece_nodes);
   readers_.for_each(others + batch_ / piece, [&](std::size_t task) {
-    if (task < others) return store_.layers()[task].read(staged_input(batch, task), batch.first);
+    if (task < others) return store_.read_layer(task, staged_input(batch, task), batch.first);
     const std::size_t at = (task - others) * piece;
     store_.read_leaves(batch.first + at, staged_input(batch, others).subspan(at, piece),
                        staged_input(batch, layers_).subspan(at, piece));

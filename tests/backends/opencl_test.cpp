@@ -213,6 +213,34 @@ TEST_F(opencl_backend, sub_buffers_of_freed_blocks_go_and_those_of_live_ones_sta
   for (cl_mem each : {kept, freed}) clReleaseMemObject(each);
 }
 
+TEST_F(opencl_backend, a_pool_releases_nothing_unasked_while_a_user_event_may_be_unset) {
+  static std::atomic<int> releases;
+  const stream work = gpu->make_stream();
+  std::optional<stream> stalled = adopt(clCreateCommandQueue(context, id, 0, nullptr));
+  pool memory(*gpu);
+  const auto churn = [&](std::size_t first) {
+    for (std::size_t bytes = first; bytes < first + 2000; ++bytes)
+      (void)opencl::native(memory.allocate(bytes, work));
+    for (std::size_t bytes = first * mib; bytes < (first + 8) * mib; bytes += mib)
+      (void)opencl::native(memory.allocate(bytes, work));
+  };
+  detail::cl().clReleaseMemObject = [](cl_mem gone) {
+    return ++releases, clReleaseMemObject(gone);
+  };
+  releases = 0;
+  gate held(*gpu, *stalled);
+  churn(3);
+  stalled.reset();
+  churn(11);
+  EXPECT_EQ(releases + memory.stats().driver_frees, 0U);
+  held.open();
+  EXPECT_TRUE(eventually([&, first = std::size_t{11}]() mutable {
+    churn(first += 8);
+    return releases > 1000 && memory.stats().driver_frees != 0;
+  }));
+  detail::cl().clReleaseMemObject = clReleaseMemObject;
+}
+
 TEST_F(opencl_backend, a_free_waits_for_the_programs_own_commands) {
   const stream a = adopt(clCreateCommandQueue(context, id, 0, nullptr));
   const stream b = gpu->make_stream();

@@ -121,7 +121,12 @@ TEST_P(conformance, a_shared_block_outlives_its_exporter_whose_unfinished_event_
   const int status = other.wait_for_its_end();
   EXPECT_TRUE(WIFSIGNALED(status));
   EXPECT_THAT([&] { never.synchronize(); }, ThrowsMessage<error>(HasSubstr("has ended")));
-  EXPECT_TRUE(holds_only(work, block, 7));
+  for (const char* when : {"before the sender ended", "after"}) {
+    EXPECT_THAT([&] { work.synchronize(); }, ThrowsMessage<error>(HasSubstr("sender ended")))
+        << when;
+    EXPECT_TRUE(holds_only(work, block, 7));
+    work.wait(never);
+  }
   EXPECT_THAT([&] { (void)receive_event(other.socket()); },
               ThrowsMessage<error>(HasSubstr("closed")));
   EXPECT_THROW(send(other.socket(), event()), error);
@@ -139,6 +144,22 @@ TEST(sharing, a_wrong_message_is_named_and_the_next_one_still_arrives) {
               ThrowsMessage<error>(HasSubstr("expected a buffer on the socket, but got an event")));
   EXPECT_EQ(receive_buffer(other.get(), work).size(), 0U);
   EXPECT_THROW(send(-1, event()), error);
+}
+
+TEST_P(conformance, a_shared_block_ends_without_a_wait_and_a_request_that_needs_its_room_waits) {
+  if (!can_share(GetParam())) GTEST_SKIP() << "this back end cannot share";
+  const stream work = gpu().make_stream();
+  pool memory(gpu(), {.budget = 16 * mib});
+  for (const bool next_is_shared : {false, true}) {
+    shared_buffer block = memory.allocate_shared(12 * mib, work);
+    gate held(gpu(), work);
+    work.fill(block, 1);
+    block.reset();
+    EXPECT_EQ(memory.stats().shared_bytes, 12 * mib);
+    const std::jthread opener = open_soon(held);
+    next_is_shared ? void(memory.allocate_shared(12 * mib, work))
+                   : void(memory.allocate(12 * mib, work));
+  }
 }
 
 }  // namespace

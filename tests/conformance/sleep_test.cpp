@@ -67,10 +67,7 @@ TEST_P(conformance, sleep_waits_for_the_work_on_its_blocks) {
   gate held(gpu(), work);
   work.fill(data, 7);
   work.copy(seen, data);
-  const std::jthread opener([&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    held.open();
-  });
+  const std::jthread opener = open_soon(held);
   memory.sleep({.keep_contents = false});
   EXPECT_EQ(memory.stats().held_bytes, 0U);
   EXPECT_TRUE(holds_only(work, seen, 7));
@@ -97,6 +94,94 @@ TEST_P(conformance, sleep_and_wake_without_room_lose_nothing_and_can_be_tried_ag
   cache.reset();
   memory.wake();
   EXPECT_TRUE(holds_only(work, weights, 1));
+}
+
+TEST_P(conformance, a_label_that_is_to_keep_or_wake_and_that_no_block_has_changes_nothing) {
+  if (!has_pages(gpu())) GTEST_SKIP() << "this back end has segments";
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer weights = labelled(memory, work, "weights", 4 * mib, 1);
+  const auto refused = ThrowsMessage<invalid_argument>(HasSubstr("\"weight\""));
+  EXPECT_THAT(
+      [&] {
+        memory.sleep({.keep_contents = false, .except_labels = {"weights", "weight"}});
+      },
+      refused);
+  EXPECT_TRUE(holds_only(work, weights, 1));
+  memory.sleep({.except_labels = {"a cache that is gone"}});
+  EXPECT_THAT([&] { memory.wake({.only_labels = {"weight"}}); }, refused);
+  EXPECT_THROW((void)memory.allocate(1, work), error);
+  memory.wake({.only_labels = {"weights"}});
+  EXPECT_TRUE(holds_only(work, weights, 1));
+}
+
+TEST_P(conformance, a_buffer_keeps_its_own_label_or_none_through_its_moves) {
+  if (!has_pages(gpu())) GTEST_SKIP() << "this back end has segments";
+  const stream work = gpu().make_stream();
+  pool memory(gpu(), {.budget = 16 * mib});
+  std::optional<label_scope> named("weights");
+  const spillable_buffer weights = memory.allocate_spillable(6 * mib, work);
+  named.reset();
+  const spillable_buffer nameless = memory.allocate_spillable(6 * mib, work);
+  work.fill(weights, 1);
+  work.fill(nameless, 2);
+  std::vector<std::uint64_t> moved;
+  named.emplace("cache");
+  (void)memory.allocate_making_room(16 * mib, work, moved);
+  named.reset();
+  memory.sleep({.keep_contents = false, .except_labels = {"weights"}});  // which are on the host
+  memory.wake();
+  named.emplace("cache");
+  memory.bring_back(work, moved);
+  named.reset();
+  ASSERT_EQ(moved.size(), 4U);
+
+  memory.sleep({.except_labels = {"cache"}});
+  memory.wake();
+  EXPECT_TRUE(holds_only(work, nameless, 2));
+  memory.sleep({.keep_contents = false, .except_labels = {"weights"}});
+  memory.wake();
+  EXPECT_TRUE(holds_only(work, weights, 1));
+}
+
+TEST_P(conformance, a_buffer_that_still_sleeps_is_not_moved_to_make_room) {
+  if (!has_pages(gpu()) || GetParam() == "cpu") GTEST_SKIP() << "what is kept does not sleep here";
+  for (const bool checked : {false, true}) {
+    const stream work = gpu().make_stream();
+    pool memory(gpu(), {.budget = 32 * mib, .checked = checked});
+    const buffer weights = labelled(memory, work, "weights", 8 * mib, 1);
+    std::optional<label_scope> named("cache");
+    const spillable_buffer cache = memory.allocate_spillable(16 * mib, work);
+    named.reset();
+    work.fill(cache, 2);
+    memory.sleep();
+    memory.wake({.only_labels = {"weights"}});
+    std::vector<std::uint64_t> moved;
+    EXPECT_THROW((void)memory.allocate_making_room(30 * mib, work, moved), out_of_memory);
+    EXPECT_THAT(moved, IsEmpty());
+    memory.wake();
+    EXPECT_TRUE(holds_only(work, cache, 2));
+  }
+}
+
+TEST_P(conformance, a_checked_pool_guards_what_is_awake_and_in_the_order_of_its_stream) {
+  if (!has_pages(gpu())) GTEST_SKIP() << "this back end has segments";
+  const stream work = gpu().make_stream();
+  pool memory(gpu(), {.checked = true});
+  const buffer weights = labelled(memory, work, "weights", 256, 1);
+  const buffer cache = labelled(memory, work, "cache", 8 * mib, 2);
+  const buffer seen = pool(gpu()).allocate(mib, work);
+  memory.sleep({.except_labels = {"cache"}});
+  memory.wake({.only_labels = {"weights"}});
+  buffer first = labelled(memory, work, "first", mib, 7);
+  gate held(gpu(), work);
+  work.copy(seen, first);
+  first.reset();
+  const buffer second = memory.allocate(1000, work);
+  memory.wake();
+  held.open();
+  EXPECT_TRUE(holds_only(work, seen, 7));
+  memory.check();
 }
 
 }  // namespace

@@ -226,5 +226,35 @@ TEST_F(cuda_backend, a_pool_may_end_before_its_graph) {
   EXPECT_TRUE(eventually([&] { return gpu().usage().pool_bytes == 0; }));
 }
 
+TEST_F(cuda_backend, a_late_fence_stays_out_of_a_capture_that_was_to_be_announced_and_was_not) {
+  const auto scope = current();
+  CUstream handle = create_stream();
+  {
+    const stream work = cuda::adopt_stream(gpu(), handle, {.announced_captures = true});
+    const stream other = gpu().make_stream();
+    pool memory(gpu());
+    const buffer live = memory.allocate(2 * mib, work);
+    work.fill(memory.allocate(2 * mib, work), 1);
+    capture_and_replay(handle, [&] {
+      other.fill(memory.allocate(2 * mib, other), 2);
+      work.fill(live, 5);
+    });
+    EXPECT_TRUE(holds_only(work, live, 5));
+  }
+  destroy_stream(handle);
+}
+
+TEST_F(cuda_backend, a_program_ends_while_a_stream_is_held) {
+  const stream work = gpu().make_stream();
+  std::optional<cuda::program> kernels(std::in_place, gpu(), test_kernels);
+  const buffer result = pool(gpu()).allocate(4, work);
+  cuda::launch(work, kernels->kernel("shallow"), {}, 1U, result);  // which loads it
+  gate held(gpu(), work);
+  cuda::launch(work, kernels->kernel("shallow"), {}, 5U, result);
+  kernels.reset();
+  held.open();
+  EXPECT_THAT(contents(work, result), testing::ElementsAre(15, 0, 0, 0));
+}
+
 }  // namespace
 }  // namespace weir::test

@@ -277,5 +277,64 @@ TEST_F(cuda_backend, two_pointer_pools_with_other_promises_share_their_memory) {
   lazy.free(first, nullptr);
 }
 
+TEST_F(cuda_backend,
+       the_legacy_streams_own_blocks_do_not_make_blocking_streams_wait_for_each_other) {
+  CUstream stalled = create_stream(CU_STREAM_DEFAULT);
+  CUstream other = create_stream(CU_STREAM_DEFAULT);
+  {
+    const cuda::pointer_pool memory(gpu(), {.initial_bytes = 8 * mib});
+    void* const first = memory.allocate(4 * mib, nullptr);
+    const gate held(gpu(), cuda::adopt_stream(gpu(), stalled));
+    memory.free(first, nullptr);
+    (void)memory.allocate(6 * mib, other);  // a miss, which looks at the legacy stream
+    const event passed = cuda::adopt_stream(gpu(), other).record();
+    EXPECT_TRUE(eventually([&] { return passed.done(); }));
+  }
+  for (CUstream each : {stalled, other}) destroy_stream(each);
+}
+
+TEST_F(cuda_backend, others_get_those_blocks_once_it_is_idle_or_behind_it_at_the_limit) {
+  CUstream other = create_stream();
+  {
+    const cuda::pointer_pool roomy(gpu());
+    void* const first = roomy.allocate(4 * mib, nullptr);
+    roomy.free(first, nullptr);
+    EXPECT_EQ(roomy.allocate(4 * mib, other), first);
+    EXPECT_EQ(roomy.pool().stats().fences, 0U);
+
+    const cuda::pointer_pool tight(gpu(), {.budget = 2 * mib});
+    void* const address = tight.allocate(2 * mib, nullptr);
+    held_stream held(gpu(), nullptr);
+    held.fill(address, 0xAA);
+    tight.free(address, nullptr);
+    EXPECT_EQ(tight.allocate(2 * mib, other), address);
+    EXPECT_TRUE(held.comes_before(other, address));
+  }
+  destroy_stream(other);
+}
+
+TEST_F(cuda_backend, a_pointer_pool_ends_with_blocks_left_while_a_stream_is_held) {
+  const stream work = gpu().make_stream();
+  {
+    const gate held(gpu(), work);
+    const cuda::pointer_pool memory(gpu());
+    work.fill(cuda::adopt_memory(gpu(), memory.allocate(mib, cuda::native(work)), mib), 1);
+  }
+  EXPECT_TRUE(eventually([&] { return gpu().usage().pool_bytes == 0; }));
+}
+
+TEST_F(cuda_stand_in, a_stream_of_another_gpu_counts_once_for_a_block_through_any_front) {
+  const device second = open("cuda:1");
+  const stream there = second.make_stream();
+  const cuda::pointer_pool memory(gpu());
+  const cuda::pointer_pool other_front(memory, {.eager_fences = false});
+  void* const address = memory.allocate(mib, nullptr);
+  for (int i = 0; i < 1000; ++i) memory.used_on(address, cuda::native(there));
+  EXPECT_LT(detail::access::state(second.make_stream()).slot(), 5U);
+  const gate held(second, there);
+  other_front.free(address, nullptr);
+  EXPECT_NE(other_front.allocate(mib, nullptr), address);
+}
+
 }  // namespace
 }  // namespace weir::test

@@ -230,5 +230,33 @@ TEST_F(hip_backend, a_copy_and_a_wait_cross_to_another_gpu) {
   EXPECT_TRUE(holds_only(there, target, 5));
 }
 
+TEST_F(hip_backend, no_event_is_asked_about_while_any_stream_is_captured_declared_or_not) {
+  ihipStream_t* const handle = create_stream();
+  ihipStream_t* const gone = create_stream();
+  {
+    const stream captured = hip::adopt_stream(gpu(), handle);
+    const stream first = gpu().make_stream();
+    const stream second = gpu().make_stream();
+    pool memory(gpu());
+    (void)memory.allocate(kib, hip::adopt_stream(gpu(), gone));
+    HIP_MUST("hipStreamDestroy", gone);
+    const buffer result = memory.allocate(mib, captured);
+    for (const bool declared : {false, true}) {
+      first.fill(memory.allocate(8 * mib, first), 1);
+      std::optional<hip::capture_scope> scope;
+      if (declared) scope.emplace(captured);
+      const hip_graph graph(handle, [&] {
+        captured.fill(result, 9);
+        second.fill(memory.allocate(8 * mib, second), 2);
+        second.synchronize();
+      });
+      scope.reset();
+      graph.replay();
+      EXPECT_TRUE(holds_only(captured, result, 9));
+    }
+  }
+  HIP_MUST("hipStreamDestroy", handle);
+}
+
 }  // namespace
 }  // namespace weir::test

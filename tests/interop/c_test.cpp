@@ -258,8 +258,12 @@ TEST(c_api, labels_reach_sleep_and_a_recording_and_residency_is_reported) {
   EXPECT_THAT((std::stringstream() << std::ifstream(file).rdbuf()).str(), HasSubstr(",weights\n"));
   std::filesystem::remove(file);
 
+  const char* const mistyped = "weight";
+  const weir_sleep_options wrong{sizeof(wrong), 1, &mistyped, 1};
+  REFUSED(weir_pool_sleep(c.memory, &wrong), "no live block has the label");
   const weir_sleep_options options{sizeof(options), 1, &label, 1};
   OK(weir_pool_sleep(c.memory, &options));
+  REFUSED(weir_pool_wake(c.memory, &mistyped, 1), "no live block has the label");
   EXPECT_EQ(c.stats().held_bytes, mib);
   EXPECT_EQ(c.stats().sleeping_bytes, 8 * mib);
   OK(weir_pool_wake(c.memory, nullptr, 0));

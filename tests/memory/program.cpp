@@ -24,6 +24,14 @@ void expect(bool holds, const std::string& promise) {
   if (!holds) throw std::logic_error(promise);
 }
 
+template <class Call>
+void expect_a_refusal(Call call) try {
+  call();
+  expect(false, "a label that no block has is refused");
+} catch (const invalid_argument& refusal) {
+  expect(std::string_view(refusal.what()).starts_with("no live block"), refusal.what());
+}
+
 class runner {
  public:
   explicit runner(const program_step& setup)
@@ -149,6 +157,12 @@ class runner {
     if (!paged_ || pinned_ || someone_elses_) return;
     const bool keeps_odd = how % 2 == 0;
     const bool keeps_even = how % 3 != 0;
+    const auto has_odd = [&] {
+      return std::ranges::any_of(
+          live_, [&](const held& each) { return each.pool == from && each.is_labelled; });
+    };
+    if (keeps_odd && !keeps_even && !has_odd())
+      return expect_a_refusal([&] { pools_[from].sleep({false, {"odd"}}); });
     for (held& each : live_) {
       if (each.pool == from && !(each.is_labelled ? keeps_odd : keeps_even)) each.value.reset();
     }
@@ -158,7 +172,9 @@ class runner {
       expect(memory.stats().held_bytes == 0, "a sleeping pool holds nothing");
       free_unchecked(choice / 2);
       check_invariants(memory);
-      if (how % 5 < 2) {
+      if (!has_odd()) {
+        expect_a_refusal([&] { memory.wake({{"odd"}}); });
+      } else if (how % 5 < 2) {
         memory.wake({{"odd"}});
         for (const held& each : live_) {
           if (each.is_labelled && each.value)

@@ -59,6 +59,38 @@ TEST(property, no_program_loses_a_view_that_a_stream_or_a_graph_still_uses) {
   EXPECT_THAT(faults_after_running(gpu), IsEmpty());
 }
 
+TEST(property, no_program_loses_a_view_that_a_stream_still_uses_after_its_end) {
+  const device gpu = sim::make_device();
+  const stream home = gpu.make_stream();
+  const stream busy = gpu.make_stream();
+  std::optional<stream> brief = gpu.make_stream();
+  pool memory(gpu, {.budget = 128 * mib});
+  std::vector<buffer> slots(16);
+  for (buffer& each : slots) each = memory.allocate(8 * mib, busy);
+  for (const int hole : {5, 9}) slots[hole].reset();
+  busy.synchronize();
+  buffer stitched = memory.allocate(16 * mib, home);
+  ASSERT_EQ(memory.stats().stitched_blocks, 1U);
+  stitched.used_on(*brief);
+  brief->wait(home.record());
+  brief->fill(stitched, 1);
+  stitched.reset();
+  home.synchronize();
+  // The pieces are taken behind a wait, so no block names that stream any more.
+  home.wait(brief->record());
+  const std::array pieces{memory.allocate(8 * mib, home), memory.allocate(8 * mib, home)};
+  brief.reset();
+  memory.trim();
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): the same in each run
+  for (int step = 0; step < 4000; ++step) {
+    buffer& slot = slots[random() % slots.size()];
+    slot.reset();
+    if (auto made = memory.try_allocate(1 + random() % (16 * mib), busy)) slot = std::move(*made);
+    if (step % 20 == 0) busy.synchronize();
+  }
+  EXPECT_THAT(faults_after_running(gpu), IsEmpty());
+}
+
 TEST(property, nor_does_the_failure_of_any_one_driver_call) {
   const std::size_t programs = repeats(250);
   std::size_t failures = 0;

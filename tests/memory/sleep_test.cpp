@@ -69,5 +69,46 @@ TEST_F(sleeping, threads_that_allocate_meanwhile_get_a_block_or_the_error) {
   check_invariants(memory);
 }
 
+/// The task runs once the caller has had time to wait for it.
+void allocate_in_a_late_task(pool& memory, const stream& on, std::atomic<int>& served) {
+  cpu::launch(on, [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    on.fill(memory.allocate(kib, on), 1);
+    ++served;
+  });
+}
+
+TEST(cpu_sleep, a_task_that_sleep_waits_for_may_allocate) {
+  const device host = open("cpu");
+  const stream work = host.make_stream();
+  for (const bool checked : {false, true}) {
+    pool memory(host, {.checked = checked});
+    const buffer data = memory.allocate(mib, work);
+    std::atomic<int> served = 0;
+    allocate_in_a_late_task(memory, work, served);
+    memory.sleep({.keep_contents = false});
+    EXPECT_EQ(served, 1);
+    EXPECT_EQ(memory.stats().held_bytes, 0U);
+  }
+}
+
+TEST(cpu_sleep, so_may_one_that_a_wake_waits_for_to_make_room) {
+  const device host = open("cpu");
+  const stream work = host.make_stream();
+  pool memory(host, {.budget = 16 * mib});
+  std::optional<label_scope> named("weights");
+  const buffer weights = memory.allocate(mib, work);
+  named.reset();
+  const buffer cache = memory.allocate(12 * mib, work);
+  memory.sleep({.keep_contents = false});
+  memory.wake({.only_labels = {"weights"}});
+  buffer in_the_way = memory.allocate(12 * mib, work);
+  std::atomic<int> served = 0;
+  allocate_in_a_late_task(memory, work, served);
+  in_the_way.reset();
+  memory.wake();
+  EXPECT_EQ(served, 1);
+}
+
 }  // namespace
 }  // namespace weir::test

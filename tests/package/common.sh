@@ -32,3 +32,16 @@ unpack_and_configure_examples() {
     -DCMAKE_EXE_LINKER_FLAGS="${3:-}" -DWEIR_CUDA_ARCH=compute_75 -DRMM_ROOT="$root/build/rmm" \
     -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS_QUICK=-O1
 }
+
+# test_the_package PYTHON [MODULE...]: under PyTorch and CuPy, and as each release has promised.
+test_the_package() {
+  cp -r "$root/examples/adapters" "$root/samples" "$root/tests/python" .
+  cd python
+  # Without its bytecode, each import of PyTorch takes seconds longer.
+  unset PYTHONDONTWRITEBYTECODE
+  export XDG_CACHE_HOME=$scratch/hooks PYTHONPYCACHEPREFIX=$scratch/bytecode
+  "$1" -m unittest -v "${@:2}" pytorch_test cuda_test cupy_test model_test
+  for release in "$root"/tests/promise/*/; do
+    (cd "$release" && "$1" -m unittest -v package_test)
+  done
+}

@@ -165,5 +165,30 @@ TEST(data_tree, a_block_that_the_replica_does_not_confirm_is_always_hashed) {
   }
 }
 
+TEST_F(sealed_sector, a_layer_with_zeros_is_refused_though_nothing_else_could_tell) {
+  for (const std::string layer : {"cache/sc-02-data-layer-1.dat", "cache/sc-02-data-layer-2.dat"}) {
+    const std::string good = read_file(at(layer));
+    for (const auto& [first, end] :
+         {std::pair(0, 512), {0, 128}, {256, 272}, {128, 512}, {511, 512}}) {
+      sector_.unseal();
+      for (int i = first; i < end; ++i) sector_.overwrite(layer, i, node());
+      expect_refusal(layer.substr(6) + " has zeros from node " + std::to_string(first));
+      write_file(at(layer), good);
+    }
+  }
+  expect_mended();
+}
+
+TEST_F(sealed_sector, layers_of_nothing_but_zeros_are_a_trial_and_with_one_label_they_are_not) {
+  sector_.unseal();
+  for (const char* layer : {"cache/sc-02-data-layer-1.dat", "cache/sc-02-data-layer-2.dat"})
+    write_file(at(layer), std::string(512 * sizeof(node), 0));
+  sector_.flip_bit("cache/sc-02-data-layer-2.dat", 400 * sizeof(node));
+  expect_refusal("layer-2.dat has zeros from node 0");
+  sector_.flip_bit("cache/sc-02-data-layer-2.dat", 400 * sizeof(node));
+  run();
+  EXPECT_EQ(read_file(at("sealed")), read_file(at("unsealed")));
+}
+
 }  // namespace
 }  // namespace weir::test

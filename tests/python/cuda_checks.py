@@ -136,8 +136,39 @@ def check_record_stream_holds_a_block_back_also_for_another_gpu():
     assert driver.weir_standin_calls(b"cuEventSynchronize") == 0
 
 
-def check_copies_reach_a_peer():
-    assert torch.arange(3).cuda().to("cuda:2").tolist() == [0, 1, 2]
+def check_record_stream_for_another_gpu_counts_once():
+    used, other = block(4), cuda.Stream(2)
+    for _ in range(100):
+        used.record_stream(other)
+    before = driver.weir_standin_calls(b"cuEventRecord")
+    del used
+    assert driver.weir_standin_calls(b"cuEventRecord") == before + 1
+
+
+def check_copies_reach_a_peer_which_is_granted_only_then():
+    values = torch.arange(3).cuda()
+    there = block(1, "cuda:2")
+    assert driver.weir_standin_mappings() == 2
+    assert values.to(there.device).tolist() == [0, 1, 2]
+    assert driver.weir_standin_mappings() == 3
+    assert values.to(there.device).to("cuda:0").tolist() == [0, 1, 2]
+    assert driver.weir_standin_mappings() == 4
+
+
+def check_a_miss_puts_no_fence_into_another_librarys_capture():
+    theirs, graph = cuda.Stream(), ctypes.c_void_p()
+    with cuda.stream(theirs):
+        block(8)
+    handle = ctypes.c_void_p(theirs.cuda_stream)
+    assert driver.cuStreamBeginCapture_v2(handle, 0) == 0
+    before = driver.weir_standin_calls(b"cuEventRecord")
+    block(8)
+    assert driver.weir_standin_calls(b"cuEventRecord") == before
+    assert driver.cuStreamEndCapture(handle, ctypes.byref(graph)) == 0
+
+
+def check_nccl_does_not_register_captured_buffers():
+    assert os.environ["NCCL_GRAPH_REGISTER"] == "0"
 
 
 def check_graphs_share_a_pool_which_goes_back_after_them():
@@ -160,7 +191,7 @@ def check_graphs_share_a_pool_which_goes_back_after_them():
 
 def check_a_checkpoint_brings_a_freed_block_back_at_its_address():
     graph = cuda.CUDAGraph()
-    with cuda.graph(graph):
+    with cuda.graph(graph), weir.label("outputs"):
         large, walls = stitched_block()
     addresses = {each.data_ptr() for each in (large, *walls)}
     state = torch._C._cuda_getCheckpointState(0, graph.pool())
@@ -169,6 +200,7 @@ def check_a_checkpoint_brings_a_freed_block_back_at_its_address():
     torch._C._cuda_setCheckpointPoolState(0, state, [], [])
     assert torch._C._cuda_checkPoolLiveAllocations(0, graph.pool(), addresses)
     assert cuda.memory_allocated() >= 32 * MIB
+    memory.sleep(keep="outputs")  # which they must still be
 
 
 def check_graph_trees_record_two_branches():
@@ -231,6 +263,19 @@ def check_sleep_keeps_what_is_named_and_graphs_replay_after_it():
     memory.wake()
     graph.replay()
     assert result.tolist() == list(range(100))
+
+
+def check_a_label_to_keep_or_wake_needs_a_tensor_on_some_gpu():
+    with weir.label("weights"):
+        weights = torch.arange(100).cuda()
+    _elsewhere = block(4, "cuda:2")
+    with expect.assertRaisesRegex(ValueError, '"weight"'):
+        memory.sleep(keep="weight")
+    memory.sleep(keep="weights")
+    with expect.assertRaisesRegex(ValueError, '"weight"'):
+        memory.wake("weight")
+    memory.wake("weights")
+    assert weights.tolist() == list(range(100))
 
 
 def check_a_label_follows_its_work_into_the_backward_pass_and_through_compile():

@@ -26,7 +26,7 @@ class OnCuda(PackageTest):
                 self.assertIsNone(failure)
 
     def test_graphs_and_private_pools_work_in_a_checked_pool(self):
-        chosen = ["graphs_share", "memory_pool_keeps", "sleep"]
+        chosen = ["graphs_share", "memory_pool_keeps", "sleep_keeps"]
         output = self.python(CHECKS, *chosen, WEIR_CHECKED="1", **ON_THE_STAND_IN)
         self.assertEqual(list(json.loads(output.splitlines()[-1]).values()), [None] * len(chosen))
 
@@ -77,3 +77,53 @@ class OnCuda(PackageTest):
         """)
         self.assertEqual(self.python("-m", "weir", script, **ON_THE_STAND_IN), "[2, 4, 6]\n")
         self.assertEqual(list(self.folder.glob("weir-*")), [])
+
+    def test_a_users_own_setting_for_nccl_stays(self):
+        text = "import os, weir; weir.use_in_pytorch(); print(os.environ['NCCL_GRAPH_REGISTER'])"
+        self.assertEqual(self.program(text, NCCL_GRAPH_REGISTER="1", **ON_THE_STAND_IN), "1\n")
+
+    def test_a_sent_tensor_stays_awake_while_it_is_mapped_and_outlasts_a_queued_copy(self):
+        script = self.script("""
+            import torch, weir
+
+            def receive(pipe):
+                own = torch.empty(4, dtype=torch.long, device="cuda")
+                held = pipe.recv()
+                pipe.send(held.tolist())
+                pipe.recv()
+                own.copy_(held)
+                del held
+                pipe.send(own.tolist())
+                pipe.recv()
+
+            if __name__ == "__main__":
+                memory = weir._allocator.gpu_pools(None)
+                context = torch.multiprocessing.get_context("spawn")
+                ours, theirs = context.Pipe()
+                child = context.Process(target=receive, args=[theirs], daemon=True)
+                child.start()
+                sent = torch.arange(4).cuda()
+                large = torch.empty(64 << 20, dtype=torch.uint8, device="cuda")
+
+                def held_asleep():
+                    memory.sleep()
+                    held = memory.stats()["held_bytes"] >> 20
+                    memory.wake()
+                    return held
+
+                ours.send(sent)
+                print(held_asleep(), ours.recv(), held_asleep())
+                sent.copy_(torch.arange(4) + 10)
+                torch.cuda.synchronize()
+                ours.send(None)
+                print(ours.recv(), held_asleep())
+                memory.sleep()
+                try:
+                    ours.send(sent)
+                except RuntimeError as refusal:
+                    print(refusal)
+        """)
+        self.assertEqual(
+            self.python("-m", "weir", script, WEIR_STANDIN_BUSY="1", **ON_THE_STAND_IN).splitlines(),
+            ["2 [0, 1, 2, 3] 2", "[10, 11, 12, 13] 0", "a tensor that sleeps cannot be sent; wake it first"],
+        )

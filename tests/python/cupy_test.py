@@ -32,3 +32,18 @@ class InCuPy(PackageTest):
         """
         lines = self.program(text, **ON_THE_STAND_IN).splitlines()
         self.assertEqual(lines, ["True 0", "56", "Out of memory", "1024"])
+
+    def test_no_free_records_an_event_on_the_legacy_stream_and_every_peer_is_granted(self):
+        text = """
+            import ctypes, types, cupy, weir
+            driver, current = ctypes.CDLL("libcuda.so.1"), types.SimpleNamespace(ptr=0)
+            cupy.cuda.runtime.getDevice = lambda: 0
+            cupy.cuda.get_current_stream = lambda: current
+            memory = weir.use_in_cupy()
+            for current.ptr in (0, 1, 2):
+                for _ in range(10):
+                    cupy.cuda.alloc(1 << 20)
+                print(driver.weir_standin_calls(b"cuEventRecord"))
+            print(memory.stats()["live_bytes"], driver.weir_standin_mappings())
+        """
+        self.assertEqual(self.program(text, **ON_THE_STAND_IN).split(), ["0", "0", "10", "0", "2"])

@@ -21,6 +21,15 @@ struct block_schedule {
   unsigned seed = 0;
 };
 
+/// What some real machines do, beyond the documentation.
+struct quirks {
+  /// As under WSL2: `cuMemCreate` takes the flag for RDMA, and `cuMemSetAccess` then fails.
+  bool rdma_pages_fail_late = false;
+  bool all_pages_fail_late = false;
+  /// Of the whole machine. Each mapping takes one for each GPU that is granted.
+  std::size_t most_mappings = 524'288;
+};
+
 class control {
  public:
   /// How often a function has been called; all of them, for an empty name.
@@ -31,6 +40,9 @@ class control {
   /// Drops a failure that has not come yet. Returns whether there was one.
   virtual bool cancel_failure() = 0;
   virtual std::size_t contexts() = 0;
+  virtual void behave(quirks chosen) = 0;
+  /// How many are taken of `most_mappings`.
+  virtual std::size_t mappings() = 0;
   virtual void schedule(block_schedule chosen) = 0;
 
  protected:
@@ -40,5 +52,6 @@ class control {
 }  // namespace weir::standin
 
 extern "C" weir::standin::control* weir_standin_control();
-/// `control::calls`, for Python.
+// For Python.
 extern "C" std::size_t weir_standin_calls(const char* function);
+extern "C" std::size_t weir_standin_mappings();

@@ -47,6 +47,16 @@ class controls final : public control {
     the_schedule = chosen;
   }
 
+  void behave(quirks chosen) override {
+    const std::lock_guard lock(the_machine().mutex);
+    the_machine().behaviour = chosen;
+  }
+
+  std::size_t mappings() override {
+    const std::lock_guard lock(the_machine().mutex);
+    return the_machine().mappings;
+  }
+
   std::size_t contexts() override {
     const std::lock_guard lock(the_machine().mutex);
     return the_machine().contexts.live().size();
@@ -111,6 +121,10 @@ weir::standin::control* weir_standin_control() {
 
 std::size_t weir_standin_calls(const char* function) {
   return weir_standin_control()->calls(function);
+}
+
+std::size_t weir_standin_mappings() {
+  return weir_standin_control()->mappings();
 }
 
 CUresult cuInit(unsigned flags) {

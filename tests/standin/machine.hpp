@@ -147,6 +147,8 @@ struct machine {
   /// From WEIR_STANDIN_BUSY: polling runs nothing, as on a GPU that the host is always ahead of.
   bool always_busy = false;
   bool contexts_are_free = false;
+  quirks behaviour;
+  std::size_t mappings = 0;
   std::array<gpu, gpu_count> gpus;
   handles<CUctx_st> contexts;
   handles<CUstream_st> streams;

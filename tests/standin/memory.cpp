@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <span>
 #include <tuple>
 
@@ -166,6 +167,19 @@ page& page_of(const call& now, CUmemGenericAllocationHandle handle) {
   now.require(found != state().pages.end() && found->second.handles != 0,
               "a handle is released, or never was one");
   return found->second;
+}
+
+CUresult grant_to(CUdevice user, mapping& mapped) {
+  machine& all = the_machine();
+  const bool is_for_rdma =
+      state().pages.at(mapped.handle).properties.allocFlags.gpuDirectRDMACapable != 0;
+  if (all.behaviour.all_pages_fail_late || (all.behaviour.rdma_pages_fail_late && is_for_rdma))
+    return CUDA_ERROR_UNKNOWN;
+  if (mapped.accessible_to.at(user)) return CUDA_SUCCESS;
+  if (all.mappings >= all.behaviour.most_mappings) return CUDA_ERROR_OUT_OF_MEMORY;
+  ++all.mappings;
+  mapped.accessible_to.at(user) = true;
+  return CUDA_SUCCESS;
 }
 
 /// Calls `visit` for each mapping under the bytes. False if some of them have none.
@@ -421,10 +435,14 @@ CUresult cuMemSetAccess(CUdeviceptr address, std::size_t bytes, const CUmemAcces
                     each.location.type == CU_MEM_LOCATION_TYPE_DEVICE,
                 "the stand-in knows only full access for a device");
     now.require(is_full_featured(each.location.id), "the device is no peer of the owner");
-    const auto grant = [&](mapping& mapped) { mapped.accessible_to.at(each.location.id) = true; };
+    CUresult result = CUDA_SUCCESS;
+    const auto grant = [&](mapping& mapped) {
+      if (result == CUDA_SUCCESS) result = grant_to(each.location.id, mapped);
+    };
     now.require(
         for_each_mapping(range_with(now, address, bytes), storage_of(address), bytes, grant),
         "access is set on addresses that are all mapped");
+    if (result != CUDA_SUCCESS) return result;
   }
   mprotect(storage_of(address), bytes, PROT_READ | PROT_WRITE);
   return CUDA_SUCCESS;
@@ -439,6 +457,8 @@ CUresult cuMemUnmap(CUdeviceptr address, std::size_t bytes) {
   now.require(!is_in_use(found->first, bytes), "a queued command still uses the memory");
   std::ignore = mmap(found->first, bytes, PROT_NONE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  the_machine().mappings -=
+      static_cast<std::size_t>(std::ranges::count(found->second.accessible_to, true));
   --state().pages.at(found->second.handle).mappings;
   free_if_unused(found->second.handle);
   mappings.erase(found);

@@ -99,7 +99,13 @@ CUresult cuStreamQuery(CUstream stream) {
   STANDIN_CALL(cuStreamQuery, a_context | no_capture);
   const auto work = now.queue_of(stream);
   now.require(!work->captured, "a captured stream is polled");
-  return advance({work, work->done + work->commands.size()}) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  for (const auto& each : now.context().queues) {
+    now.require(work != now.context().legacy || !each->blocking || !each->captured,
+                "the legacy stream is polled while a blocking one is captured");
+  }
+  const bool done = the_machine().always_busy ? work->commands.empty()
+                                              : advance({work, work->done + work->commands.size()});
+  return done ? now.context().sticky_error : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {

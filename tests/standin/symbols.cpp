@@ -75,6 +75,8 @@ const std::array symbols{
     BETWEEN(cuStreamGetCtx, 9020, 12050),
     symbol{"cuStreamGetCtx", 12050, INT_MAX,
            reinterpret_cast<void*>(PFN_cuStreamGetCtx_v12050{&cuStreamGetCtx_v2})},
+    SINCE(cuStreamQuery, 2000),
+    SINCE(cuStreamSynchronize, 2000),
     SINCE(cuStreamGetId, 12000),
     SINCE(cuStreamIsCapturing, 10000),
     symbol{"cuStreamGetCaptureInfo", 11030, 12030,

@@ -100,6 +100,13 @@ void gate::open() {
   if (open_) std::exchange(open_, nullptr)();
 }
 
+std::jthread open_soon(gate& held) {
+  return std::jthread([&held] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    held.open();
+  });
+}
+
 event through_a_native_event(const device& owner, const event& point) {
   const std::string& name = owner.info().name;
   event adopted;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <thread>
 
 #include <weir/device.hpp>
 
@@ -22,6 +23,9 @@ class gate {
   std::shared_ptr<void> kept_;
   std::function<void()> open_;
 };
+
+/// For a call that must block until then.
+[[nodiscard]] std::jthread open_soon(gate& held);
 
 /// Makes the back end's own kind of event at `point`, and adopts that. Not for `sim`.
 event through_a_native_event(const device& owner, const event& point);

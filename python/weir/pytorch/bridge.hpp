@@ -60,7 +60,7 @@ class gpu_memory {
   /// `from` may be null.
   virtual void* allocate(std::size_t asked_bytes, their_stream on, private_pool* from) = 0;
   virtual void free(void* address, their_stream on) noexcept = 0;
-  virtual void used_on(void* address, their_stream own, their_stream other, int others_gpu) = 0;
+  virtual void used_on(void* address, their_stream other, int others_gpu) = 0;
 
   virtual totals stats() = 0;
   virtual void reset_peak() = 0;
@@ -85,7 +85,11 @@ class gpu_memory {
 
   /// Any process of this user can open the result, for as long as the block is live.
   virtual std::string share(void* address) = 0;
+  /// Call before freeing such a block.
+  virtual void end_sharing(void* address) noexcept = 0;
   virtual std::shared_ptr<void> open_shared(const std::string& handle) = 0;
+  /// Lets that GPU reach this one's memory, now and from now on.
+  virtual void admit_peer(int peer) = 0;
 };
 
 class bridge {

@@ -85,9 +85,8 @@ class cuda_allocator final : public caching::CUDAAllocator {
     if (data.get() == nullptr || data.get_deleter() != release) return;
     const tensor_block block = known(data.get());
     if (block.gpu == other.device_index() && block.on == other.stream()) return;
-    if (block.is_foreign) return void(all->book.find(data.get(), true));
-    all->at(block.gpu).memory.used_on(data.get(), block.stream(), named(other),
-                                      other.device_index());
+    if (block.is_foreign) return void(all->book.find(data.get(), &tensor_block::is_shared));
+    all->at(block.gpu).memory.used_on(data.get(), named(other), other.device_index());
   }
 
   void copy_data(void* to, const void* from, std::size_t bytes) const override {
@@ -295,6 +294,7 @@ class cuda_allocator final : public caching::CUDAAllocator {
     const tensor_block block = known(address);
     TORCH_CHECK(!block.is_foreign,
                 "weir cannot send a tensor of a MemPool that has its own allocator");
+    all->book.find(address, &tensor_block::is_sent);
     return {0, all->at(block.gpu).memory.share(address)};
   }
 
@@ -302,8 +302,9 @@ class cuda_allocator final : public caching::CUDAAllocator {
     return all->at(current_gpu()).memory.open_shared(handle);
   }
 
-  /// weir's pages are open to every peer from the start. This is for all other memory.
   void enablePeerAccess(DeviceIndex gpu, DeviceIndex other) override {
+    all->at(other).memory.admit_peer(gpu);
+    // That is for pages, and this for all other memory.
     const c10::cuda::CUDAGuard current(gpu);
     const cudaError_t status = cudaDeviceEnablePeerAccess(other, 0);
     if (status == cudaErrorPeerAccessAlreadyEnabled) return void(cudaGetLastError());

@@ -19,6 +19,7 @@ struct tensor_block {
   bool on_external = false;
   bool is_foreign = false;
   bool is_shared = false;  ///< Only a foreign one knows that other streams use it.
+  bool is_sent = false;    ///< To another process.
 
   [[nodiscard]] their_stream stream() const { return {on, on_external}; }
   [[nodiscard]] std::size_t bytes() const {
@@ -44,12 +45,12 @@ class tensor_book {
     return taken;
   }
 
-  /// With `shares`, it notes that another stream uses the block.
-  std::optional<tensor_block> find(const void* address, bool shares = false) {
+  /// It also sets that flag of the block, if one is given.
+  std::optional<tensor_block> find(const void* address, bool tensor_block::*flag = nullptr) {
     const std::lock_guard lock(lock_);
     const auto found = blocks_.find(const_cast<void*>(address));
     if (found == blocks_.end()) return std::nullopt;
-    found->second.is_shared |= shares;
+    if (flag != nullptr) found->second.*flag = true;
     return found->second;
   }
 

@@ -92,6 +92,8 @@ class tensors {
       for (const action each : {action::FREE_REQUESTED, action::FREE_COMPLETED})
         note(each, address, *block, here ? here : block->where);
     }
+    if (block->is_sent) [[unlikely]]
+      state.memory.end_sharing(address);
     block->is_foreign ? state.pools.free_foreign(block->pool, address, block->is_shared)
                       : state.memory.free(address, block->stream());
     if (events.is_wanted()) [[unlikely]]

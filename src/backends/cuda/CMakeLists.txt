@@ -1,5 +1,6 @@
 target_sources(weir_pool PRIVATE
   api.cpp
+  capture_watch.cpp
   device.cpp
   discovery.cpp
   events.cpp
@@ -8,5 +9,6 @@ target_sources(weir_pool PRIVATE
   memory.cpp
   native.cpp
   page_source.cpp
+  page_users.cpp
   ranges.cpp
   stream.cpp)

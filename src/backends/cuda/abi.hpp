@@ -181,6 +181,8 @@ using get_proc_address = status(const char*, void**, int, std::uint64_t, int*);
   each(cuMemsetD8Async, 3020, (address, unsigned char, std::size_t, stream)) \
   each(cuStreamCreate, 2000, (stream*, unsigned)) \
   each(cuStreamDestroy, 4000, (stream)) \
+  each(cuStreamQuery, 2000, (stream)) \
+  each(cuStreamSynchronize, 2000, (stream)) \
   each(cuStreamGetCtx, 9020, (stream, context*)) \
   each(cuStreamGetId, 12000, (stream, unsigned long long*)) \
   each(cuStreamIsCapturing, 10000, (stream, int*)) \

@@ -21,6 +21,9 @@ struct cuda_driver : cu::functions {
   /// Asking about an event reads the stream that it was recorded on, which must therefore exist
   /// and must not be captured.
   bool events_read_their_stream = false;
+  /// Asking about any event, or waiting for one, spoils every capture in the process, whatever the
+  /// thread's mode. ROCm did so from 7.0 until February 2026.
+  bool events_spoil_captures = false;
   /// Nothing reserves stacks ahead of a launch, or tells what they take.
   bool stacks_are_estimated = false;
 

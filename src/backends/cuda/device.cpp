@@ -9,6 +9,7 @@
 #include "core/weak_cache.hpp"
 #include "device/access.hpp"
 #include "device/host_region.hpp"
+#include "os/background.hpp"
 
 namespace weir::detail {
 namespace {
@@ -56,13 +57,8 @@ cuda_device::cuda_device(const cuda_driver& driver, cu::ordinal gpu,
       integrated_(attribute(cu::integrated) != 0) {}
 
 cuda_device::~cuda_device() {
-  if (unused_modules_.empty() && lasting_modules_.empty()) return;
-  cuda_release(context(), [&] {
-    for (const auto& [name, each] : lasting_modules_) {
-      if (each != nullptr) unused_modules_.push_back(each);
-    }
-    unload_unused();
-  });
+  for (const auto& [name, each] : lasting_modules_) unload_when_idle(each);
+  if (!unused_modules_.empty()) unload_when_idle(nullptr);
 }
 
 bool cuda_device::wait_until_idle() const noexcept {
@@ -72,12 +68,10 @@ bool cuda_device::wait_until_idle() const noexcept {
   return status < cu::first_capture_error || status > cu::last_capture_error;
 }
 
-void cuda_device::unload(cu::image unused) noexcept {
-  cuda_release(context(), [&] {
-    const std::lock_guard lock(unloading_);
-    unused_modules_.push_back(unused);
-    unload_unused();
-  });
+void cuda_device::unload(cu::image unused) noexcept try {
+  if (!is_gone()) run_aside([device = self(), unused] { device->unload_when_idle(unused); });
+} catch (const std::bad_alloc&) {
+  // It stays until the context ends.
 }
 
 cu::image cuda_device::lasting_module(const std::string& name,
@@ -88,10 +82,20 @@ cu::image cuda_device::lasting_module(const std::string& name,
   return known;
 }
 
-void cuda_device::unload_unused() {
-  if (unused_modules_.empty() || !wait_until_idle()) return;
-  for (cu::image each : unused_modules_) api().cuModuleUnload(each);
-  unused_modules_.clear();
+void cuda_device::unload_when_idle(cu::image unused) noexcept {
+  cuda_release(context(), [&] {
+    std::unique_lock lock(unloading_);
+    if (unused != nullptr) unused_modules_.push_back(unused);
+    const std::vector<cu::image> all = std::exchange(unused_modules_, {});
+    lock.unlock();
+    if (all.empty()) return;
+    if (wait_until_idle()) {
+      for (cu::image each : all) api().cuModuleUnload(each);
+    } else {
+      lock.lock();
+      unused_modules_.insert(unused_modules_.end(), all.begin(), all.end());
+    }
+  });
 }
 
 std::shared_ptr<cuda_device> cuda_device::self() {

@@ -12,6 +12,7 @@
 #include "backends/cuda/events.hpp"
 #include "backends/cuda/gates.hpp"
 #include "backends/cuda/page_source.hpp"
+#include "backends/cuda/page_users.hpp"
 #include "device/backend.hpp"
 
 namespace weir::detail {
@@ -31,6 +32,7 @@ class cuda_device final : public device_state {
   [[nodiscard]] const cuda_driver& api() const { return context_.api(); }
   [[nodiscard]] int attribute(int which) const { return api().attribute(gpu_, which); }
   [[nodiscard]] cuda_page_source& pages() { return pages_; }
+  [[nodiscard]] cuda_page_users& page_users() { return page_users_; }
   /// On a GPU that shares the host's RAM, what the driver calls free leaves out the file cache.
   [[nodiscard]] bool knows_free_bytes() const { return !integrated_; }
   [[nodiscard]] std::size_t free_bytes() const;
@@ -41,7 +43,8 @@ class cuda_device final : public device_state {
   /// Waits for the whole context, which cannot be done during a capture. Returns whether it did.
   /// A context that has failed runs nothing more, so that counts as done.
   [[nodiscard]] bool wait_until_idle() const noexcept;
-  /// Its kernels may still be queued, so this waits, or else leaves the module to a later call.
+  /// Its kernels may still be queued, so another thread waits for the context first. During a
+  /// capture, it leaves the module to a later call.
   void unload(cu::image unused) noexcept;
   /// What `load` gave when the name was first asked for. It is unloaded with the device.
   cu::image lasting_module(const std::string& name, const std::function<cu::image()>& load);
@@ -53,6 +56,9 @@ class cuda_device final : public device_state {
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
   std::unique_ptr<region> stitch(std::span<const range_part> parts) override;
+  [[nodiscard]] std::int64_t spare_mappings() const override {
+    return page_users_.spare_mappings();
+  }
   bool wait_for_all_work() override;
   [[nodiscard]] bool reaches(const device_state& other) const override {
     return other.backend() == backend();
@@ -62,12 +68,14 @@ class cuda_device final : public device_state {
   std::unique_ptr<region> import_pages(std::vector<shared_page> pages) override;
 
  private:
-  void unload_unused();
+  /// Also the modules that earlier calls have had to leave. `unused` may be null.
+  void unload_when_idle(cu::image unused) noexcept;
 
   cu::ordinal gpu_;
   std::shared_ptr<CUctx_st> kept_context_;
   cuda_context context_;
   cuda_page_source pages_;
+  cuda_page_users page_users_{gpu_, context_};
   bool integrated_;
   event_stock events_{context()};
   gate_stock gates_{context()};

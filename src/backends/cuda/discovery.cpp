@@ -4,6 +4,7 @@
 #include "backends/cuda/device.hpp"
 #include "core/weak_cache.hpp"
 #include "device/access.hpp"
+#include "os/background.hpp"
 
 namespace weir::detail {
 namespace {
@@ -29,7 +30,7 @@ device device_for(const cuda_driver& api, cu::ordinal gpu,
   api.check(api.cuCtxGetId(context.get(), &id), "cuCtxGetId");
   return access::wrap(
       weak_cache<std::pair<backend_kind, unsigned long long>, cuda_device>::instance().find_or(
-          {api.backend, id}, [&] { return std::make_shared<cuda_device>(api, gpu, context); }));
+          {api.backend, id}, [&] { return make_to_end_aside<cuda_device>(api, gpu, context); }));
 }
 
 // It makes no context, which would cost each GPU hundreds of megabytes.

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/native.hpp"
 
+#include "backends/cuda/capture_watch.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/stream.hpp"
 #include "device/access.hpp"
@@ -115,12 +116,14 @@ void record(const device& owner, CUevent_st* handle, const event& point) {
 
 capture_scope::capture_scope(const stream& captured) : captured_(captured) {
   detail::cuda_stream_of(captured, detail::cuda_or_hip(captured)).begin_capture(nullptr);
+  detail::capture_watch::instance().await_questions();
 }
 
 capture_scope::capture_scope(const stream& captured, const graph_memory& shared)
     : captured_(captured) {
   detail::cuda_stream_of(captured, detail::cuda_or_hip(captured))
       .begin_capture(detail::access::shared_state(shared));
+  detail::capture_watch::instance().await_questions();
 }
 
 capture_scope::~capture_scope() {

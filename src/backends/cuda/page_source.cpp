@@ -27,25 +27,22 @@ std::vector<cu::page_properties> kinds_of_page(cu::ordinal gpu) {
   return kinds;
 }
 
-/// Granting access needs no context on the peer, so it costs that GPU next to no memory.
-std::vector<cu::page_access> users_of(cu::ordinal gpu) {
-  std::vector<cu::page_access> users{{.location = {.id = gpu}}};
-  int count = 0;
-  cuda_api().check(cuda_api().cuDeviceGetCount(&count), "cuDeviceGetCount");
-  for (int index = 0; index < count; ++index) {
-    cu::ordinal peer = 0;
-    cuda_api().check(cuda_api().cuDeviceGet(&peer, index), "cuDeviceGet");
-    int reaches = 0;
-    if (peer != gpu && cuda_api().cuDeviceCanAccessPeer(&reaches, peer, gpu) == cu::success &&
-        reaches != 0) {
-      users.push_back({.location = {.id = peer}});
+cu::status try_out(const cu::page_properties& kind, std::size_t bytes) {
+  const cuda_driver& api = cuda_api();
+  cu::address start = 0;
+  cu::page_handle page = 0;
+  cu::status status = api.cuMemAddressReserve(&start, bytes, bytes, 0, 0);
+  if (status != cu::success) return status;
+  if (status = api.cuMemCreate(&page, bytes, &kind, 0); status == cu::success) {
+    if (status = api.cuMemMap(start, bytes, 0, page, 0); status == cu::success) {
+      const cu::page_access own{.location = kind.location};
+      status = api.cuMemSetAccess(start, bytes, &own, 1);
+      api.cuMemUnmap(start, bytes);
     }
+    api.cuMemRelease(page);
   }
-  return users;
-}
-
-bool is_about_the_kind(cu::status status) {
-  return status == cu::not_permitted || status == cu::not_supported || status == cu::invalid_value;
+  api.cuMemAddressFree(start, bytes);
+  return status;
 }
 
 }  // namespace
@@ -53,44 +50,40 @@ bool is_about_the_kind(cu::status status) {
 cuda_page_source::cuda_page_source(cu::ordinal gpu, const cuda_context& context) {
   if (context.api().attribute(gpu, cu::has_virtual_memory) == 0) return;
   kinds_ = kinds_of_page(gpu);
-  users_ = users_of(gpu);
-  const in_context scope(context);
-  cuda_api().check(cuda_api().cuMemGetAllocationGranularity(&smallest_bytes_, &kinds_.back(),
-                                                            cu::least_granularity),
-                   "cuMemGetAllocationGranularity");
+  const beside_captures scope(context);
+  cu::status status = cuda_api().cuMemGetAllocationGranularity(&smallest_bytes_, &kinds_.back(),
+                                                               cu::least_granularity);
+  if (status == cu::success) status = choose_kind();
+  if (status == cu::success || is_a_lack_of_memory(status)) return;
+  smallest_bytes_ = 0;
+  log(log_level::warning, [&] {
+    return "cuda:" + std::to_string(gpu) + " has no pages that work, so its pools take segments (" +
+           cuda_api().describe(status, "a trial") + ")";
+  });
+}
+
+cu::status cuda_page_source::choose_kind() {
+  cu::status status = cu::success;
+  for (std::size_t kind = 0; kind < kinds_.size(); ++kind) {
+    status = try_out(kinds_[kind], smallest_bytes_);
+    if (status != cu::success) continue;
+    kind_ = kind;
+    is_proven_ = true;
+    break;
+  }
+  return status;
 }
 
 std::optional<cu::page_handle> cuda_page_source::create(std::size_t bytes) {
-  for (std::size_t kind = first_kind_;; ++kind) {
-    cu::page_handle made = 0;
-    ++page_calls;
-    const cu::status status = cuda_api().cuMemCreate(&made, bytes, &kinds_[kind], 0);
-    if (is_about_the_kind(status) && kind + 1 != kinds_.size()) continue;
-    if (!cuda_api().got_memory(status, "cuMemCreate")) return std::nullopt;
-    first_kind_ = kind;
-    return made;
+  if (!is_proven_) {
+    const cu::status trial = choose_kind();
+    if (is_a_lack_of_memory(trial)) return std::nullopt;
+    cuda_api().check(trial, "a trial of each kind of page");
   }
-}
-
-// A GPU on PCIe has at most eight peers at a time, whatever it could reach one by one.
-bool cuda_page_source::grant_access(cu::address first, std::size_t bytes) {
-  const auto grant = [&](std::size_t users) {
-    ++page_calls;
-    return cuda_api().cuMemSetAccess(first, bytes, users_.data(), users);
-  };
-  const std::size_t users = peers_refused_ ? 1 : users_.size();
-  cu::status status = grant(users);
-  if (users > 1 &&
-      (is_about_the_kind(status) || status == cu::too_many_peers || status == cu::invalid_device)) {
-    status = grant(1);
-    if (status == cu::success && !peers_refused_.exchange(true)) {
-      log(log_level::warning, [&] {
-        return "the driver does not let other GPUs reach the pages of cuda:" +
-               std::to_string(users_.front().location.id) + "; driver_allocated memory may do";
-      });
-    }
-  }
-  return cuda_api().got_memory(status, "cuMemSetAccess");
+  cu::page_handle made = 0;
+  ++page_calls;
+  const cu::status status = cuda_api().cuMemCreate(&made, bytes, &kinds_[kind_], 0);
+  return cuda_api().got_memory(status, "cuMemCreate") ? std::optional(made) : std::nullopt;
 }
 
 }  // namespace weir::detail

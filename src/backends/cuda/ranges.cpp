@@ -57,7 +57,7 @@ class cuda_range final : public cuda_region {
         at += each->second.bytes;
       }
     }
-    return owner().pages().grant_access(start(), bytes_);
+    return grant({0, bytes_});
   }
 
   std::pair<std::vector<shared_page>, std::size_t> export_pages(extent bytes) override {
@@ -90,7 +90,7 @@ class cuda_range final : public cuda_region {
         return false;
       at += bytes;
     }
-    return owner().pages().grant_access(start(), bytes_);
+    return grant({0, bytes_});
   }
 
  private:
@@ -106,7 +106,15 @@ class cuda_range final : public cuda_region {
       const std::optional<cu::page_handle> made = owner().pages().create(bytes);
       if (!made || !map(at, {bytes, *made, true})) return false;
     }
-    return owner().pages().grant_access(start() + part.begin, part.size());
+    return grant(part);
+  }
+
+  bool grant(extent part) {
+    std::vector<std::size_t> page_bytes;
+    for (auto each = by_end_.upper_bound(part.begin);
+         each != by_end_.end() && each->first <= part.end; ++each)
+      page_bytes.push_back(each->second.bytes);
+    return owner().page_users().grant(start() + part.begin, page_bytes);
   }
 
   /// If it fails, it has let go of the page.
@@ -134,6 +142,7 @@ class cuda_range final : public cuda_region {
     for (auto each = by_end_.upper_bound(part.begin); each != by_end_.end();) {
       const std::size_t begin = each->first - each->second.bytes;
       if (begin >= part.end) return;
+      owner().page_users().forget(start() + begin);
       ++page_calls;
       const bool gone = cuda_api().cuMemUnmap(start() + begin, each->second.bytes) == cu::success;
       if (gone) let_go(each->second);

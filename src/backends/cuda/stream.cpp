@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "backends/cuda/capture_watch.hpp"
 #include "backends/cuda/memory.hpp"
 #include "device/access.hpp"
 
@@ -66,10 +67,13 @@ std::shared_ptr<cuda_stream> cuda_stream::adopt(const std::shared_ptr<cuda_devic
           "cannot adopt a stream of another context or GPU; adopt it on its own device");
     }
   }
-  const bool is_private = by == adopter::pointer_pool;
+  const bool is_private = by != adopter::program;
+  const bool has_no_fences = by == adopter::pointer_pool_without_fences;
+  if (has_no_fences) options.eager_fences = false;
   const stream_traits traits{.eager = options.eager_fences || per_thread,
                              .borrowed = true,
-                             .serves_one_pool = is_private && (options.eager_fences || per_thread)};
+                             .serves_one_pool = is_private && (options.eager_fences || per_thread),
+                             .fences_order_others = has_no_fences};
   auto adopted = std::make_shared<cuda_stream>(device, handle, traits);
   adopted->expose();
   if (!is_private && (per_thread || !options.announced_captures)) adopted->guard_for_good();
@@ -91,9 +95,13 @@ cuda_stream::cuda_stream(const std::shared_ptr<cuda_device>& device, cu::stream 
       handle_(handle),
       borrowed_(traits.borrowed),
       events_read_it_(device->api().events_read_their_stream && handle != cu::legacy_stream()),
-      thread_(thread_number()) {}
+      is_watched_(device->api().events_spoil_captures),
+      thread_(thread_number()) {
+  if (is_watched_) capture_watch::instance().add(*this);
+}
 
 cuda_stream::~cuda_stream() {
+  if (is_watched_) capture_watch::instance().remove(*this);
   if (cu::stream own = borrowed_ ? relay_ : handle_)
     cuda_release(owner_.context(), [&] { api().cuStreamDestroy(own); });
 }
@@ -130,8 +138,27 @@ bool cuda_stream::is_capturing_in_context() const {
   return status == cu::capture_implicit || state != cu::not_capturing;
 }
 
+// Any other library may capture a stream whose handle is about, and knows of no promise. A late
+// fence or a wait comes from a call on another stream, and is rare, so it always asks.
+bool cuda_stream::asks_before_a_fence() const {
+  return eager() ? may_be_captured() : exposed();
+}
+
 bool cuda_stream::driver_is_capturing() const {
-  if (!may_be_captured()) return false;
+  return may_be_captured() && asked_whether_captured();
+}
+
+bool cuda_stream::may_be_in_a_capture() const {
+  if (owner_.capturing()) return true;
+  if (!exposed() || (closed() && !borrowed_)) return false;
+  cu::context its = nullptr;
+  const bool exists =
+      !borrowed_ || is_default(handle_) ||
+      (api().cuStreamGetCtx(handle_, &its) == cu::success && its == owner_.context().handle());
+  return exists && asked_whether_captured();
+}
+
+bool cuda_stream::asked_whether_captured() const {
   // A default stream is that of whichever context is current.
   if (!is_default(handle_)) {
     int state = cu::not_capturing;
@@ -166,7 +193,7 @@ bool cuda_stream::is_still_the_same() {
 
 /// A fence that is captured would never pass.
 void cuda_stream::refuse_if_capturing(const char* what) const {
-  if (driver_is_capturing()) refuse_in_capture(what);
+  if (exposed() && asked_whether_captured()) refuse_in_capture(what);
 }
 
 bool cuda_stream::is_captured() const {
@@ -309,7 +336,7 @@ void cuda_stream::fill(const location& to, std::uint8_t value) {
 bool cuda_stream::record_without_context(cu::event fence) const {
   int state = cu::not_capturing;
   cu::status status = cu::success;
-  if (may_be_captured()) status = api().cuStreamIsCapturing(handle(), &state);
+  if (asks_before_a_fence()) status = api().cuStreamIsCapturing(handle(), &state);
   if (blames_the_context(status) || status == cu::capture_implicit) return false;
   api().check(status, "cuStreamIsCapturing");
   if (state != cu::not_capturing) return false;
@@ -345,8 +372,17 @@ bool cuda_stream::hides_its_fences() const {
   return events_read_it_ && !relays_fences() && is_captured();
 }
 
+bool cuda_stream::is_idle() {
+  const beside_captures scope(owner_.context());
+  if (is_capturing_in_context()) return false;
+  const cu::status status = api().cuStreamQuery(handle_);
+  if (status != cu::not_ready) api().check(status, "cuStreamQuery");
+  return status == cu::success;
+}
+
 bool cuda_stream::is_passed(const cuda_event& fence) {
-  if (hides_its_fences()) return false;
+  std::unique_lock<long_lock> no_capture;
+  if (is_watched_ && !(no_capture = capture_watch::instance().while_there_is_none())) return false;
   const beside_captures scope(owner_.context());
   const cu::status status = api().cuEventQuery(fence.get());
   if (status != cu::not_ready) api().check(status, "cuEventQuery");
@@ -358,8 +394,18 @@ void cuda_stream::admit_wait() const {
 }
 
 void cuda_stream::host_waits_for(const cuda_event& fence) {
+  if (is_watched_ && !capture_watch::instance().while_there_is_none())
+    return wait_through_a_stream(fence);
   const beside_captures scope(owner_.context());
   api().check(api().cuEventSynchronize(fence.get()), "cuEventSynchronize");
+}
+
+/// A wait for a stream heeds the thread's mode of capture.
+void cuda_stream::wait_through_a_stream(const cuda_event& fence) {
+  const beside_captures scope(owner_.context());
+  const std::shared_ptr<cuda_stream> between = make(owner_.self(), {});
+  between->enqueue_wait(fence);
+  api().check(api().cuStreamSynchronize(between->handle_), "cuStreamSynchronize");
 }
 
 void cuda_stream::enqueue_wait(const cuda_event& fence) {

@@ -20,6 +20,8 @@ class cuda_stream final : public fenced_stream<cuda_event> {
     /// Nothing else sees the stream. It calls `admit_allocation` itself, and may name a handle that
     /// has since been destroyed and given to another stream.
     pointer_pool,
+    /// The same, for the legacy stream's own blocks. It is fenced only at the pool's limit.
+    pointer_pool_without_fences,
   };
 
   static std::shared_ptr<cuda_stream> make(const std::shared_ptr<cuda_device>& device,
@@ -37,7 +39,10 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   /// The same for the program, which may then capture it.
   cu::stream share();
 
+  /// It takes the program's word that captures are announced.
   [[nodiscard]] bool driver_is_capturing() const;
+  /// It takes nobody's word, and the program may have destroyed the stream.
+  [[nodiscard]] bool may_be_in_a_capture() const;
   /// Whether the handle may come to mean another stream, which `is_still_the_same` tells.
   [[nodiscard]] bool may_be_replaced() const { return may_be_replaced_; }
   /// Not during a capture, which the question could spoil.
@@ -70,6 +75,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
 
  private:
   cuda_event enqueue_fence() override;
+  bool is_idle() override;
   bool is_passed(const cuda_event& fence) override;
   void host_waits_for(const cuda_event& fence) override;
   void enqueue_wait(const cuda_event& fence) override;
@@ -81,6 +87,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   /// Whether the program may destroy or capture the stream without weir's knowing.
   [[nodiscard]] bool relays_fences() const;
   void relay(cu::event fence);
+  void wait_through_a_stream(const cuda_event& fence);
   /// Whether a question about an earlier fence would spoil a capture.
   [[nodiscard]] bool hides_its_fences() const;
 
@@ -89,6 +96,8 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   void copy_bytes(cu::address to, cu::address from, std::size_t bytes);
   [[nodiscard]] unsigned long long driver_id() const;
   [[nodiscard]] bool may_be_captured() const;
+  [[nodiscard]] bool asks_before_a_fence() const;
+  [[nodiscard]] bool asked_whether_captured() const;
   [[nodiscard]] bool is_capturing_in_context() const;
   bool record_without_context(cu::event fence) const;
   void refuse_if_capturing(const char* what) const;
@@ -99,6 +108,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   cu::stream relay_ = nullptr;
   bool borrowed_;
   bool events_read_it_;
+  bool is_watched_;
   bool captures_are_announced_ = false;
   bool may_be_replaced_ = false;
   std::optional<unsigned long long> id_;  // the driver's, unless it was adopted during a capture

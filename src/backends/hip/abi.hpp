@@ -84,6 +84,7 @@ struct rtc_program;
   each(hipStreamCreateWithFlags, int, (cu::stream*, unsigned)) \
   each(hipStreamDestroy, int, (cu::stream)) \
   each(hipStreamQuery, int, (cu::stream)) \
+  each(hipStreamSynchronize, int, (cu::stream)) \
   each(hipGetStreamDeviceId, int, (cu::stream)) \
   each(hipStreamIsCapturing, int, (cu::stream, int*)) \
   each(hipStreamGetCaptureInfo_v2, int, (cu::stream, int*, unsigned long long*, CUgraph_st**, \

@@ -253,6 +253,7 @@ void fill_the_alike(cuda_driver& api) {
   WEIR_FORWARD(cuMemFreeHost, hipHostFree);
   WEIR_FORWARD(cuPointerGetAttribute, hipPointerGetAttribute);
   WEIR_FORWARD(cuMemsetD8Async, hipMemsetD8Async);
+  WEIR_FORWARD(cuStreamSynchronize, hipStreamSynchronize);
   WEIR_FORWARD(cuStreamIsCapturing, hipStreamIsCapturing);
   WEIR_FORWARD(cuStreamGetCaptureInfo, hipStreamGetCaptureInfo_v2);
   WEIR_FORWARD(cuStreamWaitEvent, hipStreamWaitEvent);
@@ -279,6 +280,7 @@ cuda_driver load_hip() {
   api.name = "hip";
   api.describe = describe_hip_failure;
   api.events_read_their_stream = true;
+  api.events_spoil_captures = true;
   api.stacks_are_estimated = true;
   fill_contexts(api);
   fill_streams(api);

@@ -9,6 +9,7 @@
 #include "core/weak_cache.hpp"
 #include "device/access.hpp"
 #include "device/host_region.hpp"
+#include "os/background.hpp"
 
 namespace weir::detail {
 namespace {
@@ -45,7 +46,7 @@ std::shared_ptr<opencl_device> share_opencl_device(std::string name, cl_ref<cl_c
                                                    cl_device_id id) {
   using cache = weak_cache<std::pair<cl_context, cl_device_id>, opencl_device>;
   return cache::instance().find_or({context.get(), id}, [&] {
-    return std::make_shared<opencl_device>(std::move(name), std::move(context), id);
+    return make_to_end_aside<opencl_device>(std::move(name), std::move(context), id);
   });
 }
 
@@ -84,8 +85,8 @@ cl_ref<cl_command_queue> opencl_device::make_queue() const {
 }
 
 std::shared_ptr<stream_state> opencl_device::make_stream(stream_options options) {
-  return std::make_shared<opencl_stream>(shared_from_this(), ending_queues_.watch(make_queue()),
-                                         options, false);
+  return std::make_shared<opencl_stream>(shared_from_this(), queues_.enter(make_queue()), options,
+                                         false);
 }
 
 std::unique_ptr<region> opencl_device::allocate(const segment_request& wanted) {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "backends/opencl/api.hpp"
-#include "backends/opencl/ending_queues.hpp"
+#include "backends/opencl/queue_book.hpp"
 #include "device/backend.hpp"
 
 namespace weir::detail {
@@ -38,6 +38,9 @@ class opencl_device final : public device_state {
     return cl_info<Value>(query, kernel, property);
   }
 
+  [[nodiscard]] queue_book& queues() { return queues_; }
+
+  bool allows_a_release() override { return queues_.none_waits_for_the_program(); }
   memory_traits traits(memory kind) override;
   std::shared_ptr<stream_state> make_stream(stream_options options) override;
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
@@ -53,7 +56,7 @@ class opencl_device final : public device_state {
   bool wraps_pages_ = false;
   std::once_flag mapping_queue_made_;
   cl_ref<cl_command_queue> mapping_queue_;
-  ending_queues ending_queues_;
+  queue_book queues_;
 };
 
 /// The one that the pair has already, or else a new one with that name.

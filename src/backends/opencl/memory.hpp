@@ -46,7 +46,7 @@ class opencl_buffer final : public region {
  private:
   opencl_storage storage_;
   bool divided_;
-  sub_buffers parts_{storage_.buffer.get()};
+  sub_buffers parts_{device(), storage_.buffer.get()};
 };
 
 /// Pinned memory: a buffer in host memory, mapped for as long as it lives.

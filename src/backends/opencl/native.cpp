@@ -70,7 +70,7 @@ stream adopt_stream(const device& owner, cl_command_queue queue, stream_options 
                 "a queue of another context or device; adopt its context first");
   const auto properties = cl_info<cl_command_queue_properties>(query, queue, CL_QUEUE_PROPERTIES);
   auto state = std::make_shared<detail::opencl_stream>(
-      native.shared_from_this(), held, options,
+      native.shared_from_this(), native.queues().enter(held), options,
       (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0);
   state->share();
   return detail::as_adopted(access::wrap(std::move(state)));

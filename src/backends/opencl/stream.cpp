@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "backends/opencl/device.hpp"
 #include "backends/opencl/memory.hpp"
 
 namespace weir::detail {
@@ -17,6 +18,7 @@ opencl_stream::opencl_stream(std::shared_ptr<device_state> device, cl_ref<cl_com
 
 cl_command_queue opencl_stream::share() {
   expose();
+  static_cast<opencl_device&>(device()).queues().note_exposed();
   return queue_.get();
 }
 

@@ -5,12 +5,6 @@
 #include <mutex>
 
 namespace weir::detail {
-namespace {
-
-/// How many may be kept beyond those that could be in use. Some drivers search a list of them.
-constexpr std::size_t most_spare_sub_buffers = 512;
-
-}  // namespace
 
 void sub_buffers::release::operator()(cl_mem unused) const {
   if (driver_is_gone(backend_kind::opencl))
@@ -36,7 +30,7 @@ cl_mem sub_buffers::of(extent block) {
 }
 
 cl_mem sub_buffers::add(extent block) {
-  if (parts_.size() >= drop_at_) drop_the_unused();
+  if (parts_.size() >= drop_at_ && owner_.allows_a_release()) drop_the_unused();
   const cl_buffer_region range{block.begin, block.size()};
   cl_int status = CL_SUCCESS;
   part made{block, ++questions_, nullptr};
@@ -49,7 +43,6 @@ cl_mem sub_buffers::add(extent block) {
   return parts_.back().buffer.get();
 }
 
-// Commands that still use one keep it alive.
 void sub_buffers::drop_the_unused() {
   std::ranges::sort(parts_, {}, [](const part& each) { return each.bytes.begin; });
   auto kept = parts_.begin();  // those before it are disjoint
@@ -64,7 +57,7 @@ void sub_buffers::drop_the_unused() {
   places_.clear();
   for (std::size_t place = 0; place < parts_.size(); ++place)
     places_.add(key_of(parts_[place].bytes), place);
-  drop_at_ = parts_.size() + std::max(parts_.size(), most_spare_sub_buffers);
+  drop_at_ = parts_.size() + std::max(parts_.size(), most_spare);
 }
 
 }  // namespace weir::detail

@@ -49,12 +49,24 @@ backing::backing(const setup& given)
       under_way_(given.pool.under_way),
       pages_(given.rules.page_bytes),
       initial_bytes_(given.options.initial_bytes),
+      device_(given.device.shared_from_this()),
       held_(std::make_shared<holdings>(given.device, *given.traits.account, given.options.keep)),
       kind_(given.options.kind),
       traits_(given.traits),
       rules_(given.rules),
       budget_(given.options.budget),
       keep_free_bytes_(given.keep_free_bytes) {}
+
+leaving_memory backing::give_up() {
+  const backend_kind backend = device().backend();
+  const bool has_driver = backend != backend_kind::cpu && backend != backend_kind::sim;
+  leaving_memory all{.owner = nullptr,
+                     .may_stall = has_driver && !rules_.paged() && charged_bytes() != 0,
+                     .bytes = charged_bytes(),
+                     .charged_to = {&held_->account.lenders()}};
+  all.owner = std::move(held_);
+  return all;
+}
 
 void backing::set_cap(std::optional<std::size_t> bytes) {
   budget_ = bytes && *bytes < first_budget_.value_or(SIZE_MAX) ? bytes : first_budget_;
@@ -64,18 +76,18 @@ std::shared_ptr<void> backing::charge_shared(std::size_t bytes) {
   struct charge {
     std::shared_ptr<device_state> device;
     ledger& account;
-    std::shared_ptr<std::atomic<std::size_t>> total;
+    std::shared_ptr<shared_account> total;
     std::size_t bytes = 0;
 
     ~charge() {
-      *total -= bytes;
+      total->bytes -= bytes;
       account.refund(ledger::pools, bytes);
     }
   };
   // NOLINTNEXTLINE(modernize-make-shared): Clang 14 makes no aggregate from parentheses
-  const std::shared_ptr<charge> made(new charge{held_->device, held_->account, shared_bytes_});
+  const std::shared_ptr<charge> made(new charge{held_->device, held_->account, shared_});
   if (bytes > budget_left() || !held_->account.try_charge(ledger::pools, bytes)) return nullptr;
-  *shared_bytes_ += made->bytes = bytes;
+  shared_->bytes += made->bytes = bytes;
   return made;
 }
 

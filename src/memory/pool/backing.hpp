@@ -10,6 +10,7 @@
 
 #include "blocks/runs.hpp"
 #include "device/backend.hpp"
+#include "device/leaving_memory.hpp"
 #include "memory/pool/growth_rules.hpp"
 #include "memory/pool/observer.hpp"
 #include "memory/pool/page_layout.hpp"
@@ -45,6 +46,12 @@ struct growth {
   std::optional<run> place = std::nullopt;
 };
 
+/// What a pool's shared buffers take of its budget. They may outlive it.
+struct shared_account {
+  std::atomic<std::size_t> bytes{0};
+  lender_list leaving;  ///< Those that are freed, but still in use.
+};
+
 /// The driver's memory under a pool, kept within the budget and the device's ledger. It knows
 /// nothing of streams. One kind commits the pages of reserved ranges; the other, for devices
 /// without virtual memory, allocates separate segments.
@@ -74,6 +81,7 @@ class backing {
   backing& operator=(const backing&) = delete;
   virtual ~backing() = default;
 
+  [[nodiscard]] device_state& device() const { return *device_; }
   [[nodiscard]] memory kind() const { return kind_; }
   [[nodiscard]] const memory_traits& traits() const { return traits_; }
   [[nodiscard]] const growth_rules& rules() const { return rules_; }
@@ -81,20 +89,21 @@ class backing {
   [[nodiscard]] const std::shared_ptr<resident_set>& residents() const { return held_->residents; }
   [[nodiscard]] const page_layout& pages() const { return pages_; }
   [[nodiscard]] view_cache& views() const { return held_->views; }
-  /// Owns the regions and their charge in the ledger.
-  [[nodiscard]] std::shared_ptr<void> ownership() const { return held_; }
+  /// The regions, with their charge in the ledger. No call may follow.
+  [[nodiscard]] leaving_memory give_up();
 
   /// What is held, and what is on its way from or to the driver.
   [[nodiscard]] std::size_t charged_bytes() const { return held_->charged_bytes; }
   /// Less what its shared buffers have.
   [[nodiscard]] std::size_t own_budget() const {
-    return excess(budget_.value_or(SIZE_MAX), *shared_bytes_);
+    return excess(budget_.value_or(SIZE_MAX), shared_bytes());
   }
   [[nodiscard]] std::size_t budget_left() const { return excess(own_budget(), charged_bytes()); }
   /// From now on the pool does not grow past this, nor past the budget that it was made with.
   void set_cap(std::optional<std::size_t> bytes);
   [[nodiscard]] bool has_cap() const { return budget_ != first_budget_; }
-  [[nodiscard]] std::size_t shared_bytes() const { return *shared_bytes_; }
+  [[nodiscard]] std::size_t shared_bytes() const { return shared_->bytes; }
+  [[nodiscard]] const std::shared_ptr<shared_account>& shared() const { return shared_; }
   /// Charges a shared buffer for as long as the result lives. Null if there is no room.
   [[nodiscard]] std::shared_ptr<void> charge_shared(std::size_t bytes);
   /// What this pool may still take from the ledger. It can be negative.
@@ -169,8 +178,6 @@ class backing {
  protected:
   explicit backing(const setup& given);
 
-  [[nodiscard]] device_state& device() const { return *held_->device; }
-
   /// The live peak if the request is met. Live bytes are counted before they are rounded up.
   [[nodiscard]] std::size_t peak_with(std::size_t size) const {
     return std::max(stats_.peak_live_bytes, stats_.live_bytes + size - rules_.block_alignment);
@@ -231,14 +238,14 @@ class backing {
   [[nodiscard]] bool charge(std::size_t bytes);
   void tell(pool_event::kind what, block_id id);
 
+  std::shared_ptr<device_state> device_;
   std::shared_ptr<holdings> held_;
   memory kind_;
   memory_traits traits_;
   growth_rules rules_;
   std::optional<std::size_t> budget_;
   std::optional<std::size_t> first_budget_ = budget_;
-  std::shared_ptr<std::atomic<std::size_t>> shared_bytes_ =
-      std::make_shared<std::atomic<std::size_t>>(0);
+  std::shared_ptr<shared_account> shared_ = std::make_shared<shared_account>();
   std::size_t keep_free_bytes_;
 };
 

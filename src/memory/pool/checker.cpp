@@ -46,7 +46,7 @@ std::unique_ptr<checker> checker::make(pool_state& pool, const pool_options& opt
 bool checker::allocate(allocation& made, std::size_t bytes, stream_state& on, std::size_t alignment,
                        placement how) {
   if (bytes > max_bytes || alignment > max_bytes) return false;
-  block fresh{.home = on.shared_from_this()};
+  block fresh{.home = on.shared_from_this(), .dusks_and_dawns = dusks_and_dawns_};
   const auto take = [&] {
     return pool_.allocate_unchecked(fresh.inner, footprint(bytes, alignment), on, alignment, how);
   };

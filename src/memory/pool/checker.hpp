@@ -46,7 +46,8 @@ class checker {
   void check();
   /// Lets go of what is held back. Returns whether the pool has got anything by that.
   virtual bool drain() = 0;
-  // No guard is touched from the first of these until the second.
+  // No guard is touched from the first of these until the second, which comes after each wake that
+  // lets the pool serve again.
   virtual void before_sleep() {}
   virtual void after_wake() {}
   /// The `weir::pool` is gone, so faults go to standard error from now on.
@@ -63,6 +64,8 @@ class checker {
     /// The outer block's own, or else what the guards are reached through; it may be null.
     std::shared_ptr<region> memory{};
     bool has_guards = false;
+    bool lost_guards_in_sleep = false;
+    std::uint64_t dusks_and_dawns = 0;  ///< Before the inner block was taken.
   };
 
   explicit checker(pool_state& pool) : pool_(pool) {}
@@ -86,6 +89,7 @@ class checker {
   long_lock lock_;
   std::unordered_map<block_id, block> live_;
   std::atomic<bool> finished_{false};
+  std::atomic<std::uint64_t> dusks_and_dawns_{0};  ///< Odd while the pool sleeps.
 
  private:
   void report(std::string fault);

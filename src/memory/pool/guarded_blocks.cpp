@@ -45,18 +45,32 @@ class guarded_blocks final : public checker {
   bool drain() override { return release(0, 0); }
 
   void before_sleep() override {
+    std::unique_lock lock(lock_);
+    dusks_and_dawns_ |= 1;
+    lock.unlock();
     look();
     drain();
-    const std::lock_guard lock(lock_);
-    asleep_ = true;
-    for (auto& [id, each] : live_) each.has_guards = false;
+    for (unsigned round = 0; giving_back_ != 0; ++round) back_off(round);
+    lock.lock();
+    for (auto& [id, each] : live_)
+      each.lost_guards_in_sleep |= std::exchange(each.has_guards, false);
   }
 
+  // Those guards are on no stream's order any more, since `look` has waited for them all.
   void after_wake() override {
-    const std::lock_guard lock(lock_);
-    asleep_ = false;
-    for (auto& [id, each] : live_) {
-      if (!each.has_guards) put_guards(each, *own_);
+    std::vector<allocation> awake;
+    std::unique_lock lock(lock_);
+    if (is_asleep()) ++dusks_and_dawns_;
+    for (const auto& [id, each] : live_) {
+      if (each.lost_guards_in_sleep) awake.push_back(each.inner);
+    }
+    lock.unlock();
+    std::erase_if(awake, [&](const allocation& each) { return pool_.sleeps(each); });
+    lock.lock();
+    for (const allocation& inner : awake) {
+      const auto found = live_.find(inner.block());
+      if (found != live_.end() && std::exchange(found->second.lost_guards_in_sleep, false))
+        put_guards(found->second, *own_);
     }
     own_->wait_on_host(own_->fence());
   }
@@ -70,6 +84,8 @@ class guarded_blocks final : public checker {
   [[nodiscard]] std::size_t front(std::size_t alignment) const {
     return has_front_ ? std::max({least_guard, alignment, pool_.block_alignment()}) : 0;
   }
+
+  [[nodiscard]] bool is_asleep() const { return dusks_and_dawns_ % 2 != 0; }
 
   [[nodiscard]] bool host_may_write() const {
     return pool_.kind() != memory::device && pool_.kind() != spill_memory;
@@ -101,7 +117,8 @@ class guarded_blocks final : public checker {
     made.outer.base = made.inner.base;
     made.outer.offset = made.inner.offset + front(alignment);
     made.memory = made.inner.base->make_overlay();
-    if (!asleep_) put_guards(made, *made.home);
+    // A block that a sleep has overtaken may have no pages.
+    if (!is_asleep() && made.dusks_and_dawns == dusks_and_dawns_) put_guards(made, *made.home);
     overhead_ += made.inner.size - made.outer.size;
     asked_ += made.outer.size;
     peak_ = std::max<std::size_t>(peak_, asked_);
@@ -126,7 +143,7 @@ class guarded_blocks final : public checker {
   bool hold_back(block& gone, stream_state& last) noexcept try {
     const std::lock_guard lock(lock_);
     asked_ -= gone.outer.size;
-    if (!gone.has_guards || asleep_ || pool_.device().is_gone()) return false;
+    if (!gone.has_guards || is_asleep() || pool_.device().is_gone()) return false;
     const bool fills = gone.users.size() == 1 && !host_may_write() && !last.is_captured() &&
                        last.takes_work() && &last.device() == &pool_.device();
     if (fills) fill(gone, body_of(gone), freed_byte, last);
@@ -181,11 +198,14 @@ class guarded_blocks final : public checker {
       queue_.pop_front();
       queued_bytes_ -= oldest.freed.inner.size;
       unfilled_ -= oldest.is_filled ? 0 : 1;
+      ++giving_back_;
       lock.unlock();
       try {
         give_back(oldest);
-      } catch (const error&) {
+        --giving_back_;
+      } catch (...) {
         lock.lock();
+        --giving_back_;
         queued_bytes_ += oldest.freed.inner.size;
         unfilled_ += oldest.is_filled ? 0 : 1;
         queue_.push_front(std::move(oldest));
@@ -284,7 +304,7 @@ class guarded_blocks final : public checker {
   std::size_t unfilled_ = 0;
   std::set<std::pair<std::uint64_t, epoch>> stalled_;
   std::vector<std::byte> copy_;
-  bool asleep_ = false;
+  std::atomic<unsigned> giving_back_{0};  // threads that may still read a freed block
   std::size_t asked_ = 0;
   std::atomic<std::size_t> peak_{0};
   std::atomic<std::size_t> overhead_{0};  // guards, and all that is held back

@@ -26,6 +26,16 @@ label_scope::~label_scope() {
   --detail::reasons_for_attention;
 }
 
+detail::as_labelled::as_labelled(label whole) noexcept
+    : whole_(std::move(whole)), outer_(std::exchange(innermost_label, whole_ ? &whole_ : nullptr)) {
+  ++reasons_for_attention;
+}
+
+detail::as_labelled::~as_labelled() {
+  innermost_label = outer_;
+  --reasons_for_attention;
+}
+
 const detail::label* detail::current_label() noexcept {
   return innermost_label;
 }

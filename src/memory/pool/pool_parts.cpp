@@ -1,11 +1,14 @@
 #include "memory/pool/pool_parts.hpp"
 
+#include <chrono>
+
 #include "core/invariant.hpp"
 #include "os/host_pages.hpp"
 
 namespace weir::detail {
 
 std::vector<run> pool_parts::place_of(const allocation& held) const {
+  if (held.pool == nullptr) return {};
   const block_id first = held.block();
   const block& its = blocks[first];
   if (its.shelf != shelf::live) return {};
@@ -53,8 +56,14 @@ void pool_parts::free_asleep(const allocation& held) noexcept {
 }
 
 void pool_parts::await_being_awake(may_unlock lock) const {
-  for (unsigned round = 0; mode == wakefulness::changing; ++round)
-    lock.without([&] { back_off(round); });
+  if (mode == wakefulness::awake) return;
+  // A slow call may be waiting for the very stream that this one is a task of.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(10);
+  const auto holds_back = [&] {
+    return mode == wakefulness::changing ||
+           (mode == wakefulness::closing && std::chrono::steady_clock::now() < deadline);
+  };
+  for (unsigned round = 0; holds_back(); ++round) lock.without([&] { back_off(round); });
   if (mode == wakefulness::asleep)
     throw error("cannot allocate on " + device.info().name + " while the pool is asleep; wake it");
 }
@@ -63,6 +72,7 @@ void pool_parts::await_being_awake(may_unlock lock) const {
 void pool_parts::repair_after_fork() noexcept {
   if (under_way.any()) gaps->stop();
   under_way.forget_after_fork();
+  if (mode == wakefulness::closing) mode = wakefulness::awake;
   if (mode == wakefulness::changing) mode = wakefulness::asleep;
   const std::size_t page = host_page_bytes();
   blocks.for_each([&](block_id id) {

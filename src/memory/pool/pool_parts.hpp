@@ -19,8 +19,9 @@ namespace weir::detail {
 
 enum class wakefulness : std::uint8_t {
   awake,     ///< Though pages that lie wholly under live blocks may sleep.
+  closing,   ///< A wake waits for the slow calls. New ones hold back, but only for a moment.
+  changing,  ///< A wake is under way and waits for no stream. Callers wait for the outcome.
   asleep,    ///< Nothing is handed out or given back.
-  changing,  ///< The same, but callers wait for the outcome.
 };
 
 /// All that the pool's lock guards.
@@ -70,6 +71,8 @@ struct pool_parts {
   address_table<label> labels;  ///< By the id of a live block.
   /// Freed while they slept. Their blocks stay live until a wake.
   std::vector<allocation> freed_asleep;
+  /// Places that another process has mapped, whose pages no sleep may take.
+  std::vector<std::weak_ptr<const std::vector<run>>> kept_awake;
 
   device_state& device;
   const lender* self = nullptr;  ///< What the ledger knows this pool as.

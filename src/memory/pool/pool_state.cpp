@@ -33,7 +33,7 @@ pool_state* pool_state::make(device_state& device, const pool_options& options) 
   if (options.kind != spill_memory) index_of(options.kind);
   const auto state = std::make_shared<pool_state>(device, options);
   if (options.initial_bytes != 0) state->take_initial_bytes(options.initial_bytes);
-  state->account().enrol({state, &state->spare_});
+  state->account().lenders().enrol({state, &state->spare_});
   state->self_ = state;
   return state.get();
 }
@@ -51,7 +51,14 @@ pool_state::pool_state(device_state& device, const pool_options& options)
 }
 
 pool_state::~pool_state() {
-  if (!device().is_gone()) parts_.order.retain_behind_all(parts_.source->ownership());
+  if (device().is_gone()) return;
+  checker_.reset();
+  try {
+    const stream_set users = parts_.order.unfinished_frees();
+    give_back_after(users, parts_.source->give_up());
+  } catch (const std::bad_alloc&) {
+    std::ignore = parts_.source.release();  // nobody can tell when its last use ends
+  }
 }
 
 void pool_state::take_initial_bytes(std::size_t bytes) {
@@ -182,11 +189,12 @@ std::uintptr_t pool_state::retake_address(const allocation& old, std::span<const
   const stream_id lane = home_of(old);
   const std::vector<block_id> pieces = retake_places(parts_, lane, places);
   allocation made = old;
-  made.block_and_stream = fields_of(pieces.front(), lane, view_of(old)) | graphs_mark;
+  made.block_and_stream = fields_of(pieces.front(), lane, view_of(old));
   if (view_of(old) != no_view) {
     const extent bytes{old.offset, old.offset + round_up(old.size, block_alignment_)};
     parts_.source->views().occupy(view_of(old), pieces, bytes);
   }
+  annotate(made);
   count_as_live(made);
   by_address_.add(made.base->address() + made.offset, made);
   return made.base->address() + made.offset;
@@ -196,6 +204,12 @@ allocation pool_state::at_address(std::uintptr_t address) {
   const std::lock_guard lock(lock_);
   const allocation* const found = by_address_.find(address);
   return found != nullptr ? *found : allocation{};
+}
+
+stream_state* pool_state::home_of_address(std::uintptr_t address) {
+  const std::lock_guard lock(lock_);
+  const allocation* const found = by_address_.find(address);
+  return found != nullptr ? parts_.order.streams()[home_of(*found)].stream.get() : nullptr;
 }
 
 std::vector<std::uintptr_t> pool_state::addresses() {
@@ -421,11 +435,55 @@ gap_map pool_state::survey() {
   return spare_.survey();
 }
 
+allocation pool_state::inner_of(const allocation& given) {
+  return is_outer(given) ? checker_->inner_of(given) : given;
+}
+
 std::vector<run> pool_state::place_of(const allocation& given) {
-  const allocation held = is_outer(given) ? checker_->inner_of(given) : given;
-  if (held.pool == nullptr) return {};
+  const allocation held = inner_of(given);
   const std::lock_guard lock(lock_);
   return parts_.place_of(held);
+}
+
+label pool_state::label_of(const allocation& held) {
+  const std::lock_guard lock(lock_);
+  const label* const its = parts_.labels.find(held.block());
+  return its != nullptr ? *its : nullptr;
+}
+
+bool pool_state::has_a_sleeping_place(const allocation& held) const {
+  const place_set& sleeping = parts_.source->sleeping();
+  return sleeping.bytes() != 0 && std::ranges::any_of(parts_.place_of(held), [&](const run& each) {
+           return sleeping.overlaps(each);
+         });
+}
+
+bool pool_state::sleeps(const allocation& given) {
+  const allocation held = inner_of(given);
+  const std::lock_guard lock(lock_);
+  return has_a_sleeping_place(held);
+}
+
+bool pool_state::while_awake(const allocation& given, const std::function<bool()>& touch) {
+  const allocation held = inner_of(given);
+  const std::lock_guard lock(lock_);
+  parts_.await_being_awake(may_unlock(lock_));
+  const transit::slow_call touching(parts_.under_way);
+  return !has_a_sleeping_place(held) && may_unlock(lock_).without(touch);
+}
+
+std::shared_ptr<const void> pool_state::keep_awake(const allocation& given) {
+  const allocation held = inner_of(given);
+  const std::lock_guard lock(lock_);
+  if (parts_.mode == wakefulness::asleep || has_a_sleeping_place(held)) return nullptr;
+  auto& all = parts_.kept_awake;
+  if (all.size() == all.capacity()) {
+    std::erase_if(all, [](const auto& each) { return each.expired(); });
+    all.reserve(2 * all.size() + 16);  // so that sweeps stay rare
+  }
+  auto places = std::make_shared<const std::vector<run>>(parts_.place_of(held));
+  all.push_back(places);
+  return places;
 }
 
 void pool_state::check() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,6 +55,8 @@ class alignas(64) pool_state {
   bool free_address(std::uintptr_t address, stream_state& last_user) noexcept;
   /// It has no pool if no such block starts there.
   allocation at_address(std::uintptr_t address);
+  /// The stream that the block was allocated on, which lives as long as it does; or null.
+  stream_state* home_of_address(std::uintptr_t address);
   std::vector<std::uintptr_t> addresses();
 
   /// A graph's block that was freed becomes live again, at its old address. `places` are those that
@@ -85,6 +88,17 @@ class alignas(64) pool_state {
   /// Where a block, or each piece of a stitched one, lies in such a map. Nothing if it has been
   /// freed.
   std::vector<run> place_of(const allocation& given);
+  /// Null if it has none.
+  label label_of(const allocation& held);
+
+  // For those who must know that a block has its pages. `given` may have been freed.
+
+  [[nodiscard]] bool sleeps(const allocation& given);
+  /// Gives what `touch()` does, or false if the block sleeps. A sleep that begins meanwhile waits
+  /// for the work that it enqueues. Throws `weir::error` if the whole pool is asleep.
+  bool while_awake(const allocation& given, const std::function<bool()>& touch);
+  /// No sleep takes the block's pages for as long as the result lives. Null if it sleeps already.
+  std::shared_ptr<const void> keep_awake(const allocation& given);
 
   [[nodiscard]] device_state& device() const { return parts_.device; }
   [[nodiscard]] memory kind() const { return parts_.source->kind(); }
@@ -125,6 +139,8 @@ class alignas(64) pool_state {
   void free_slowly(const allocation& held, stream_id on, epoch covering) noexcept;
   void tell_allocated(const allocation& made) noexcept;
   void follow_up_and_unlock() noexcept;
+  allocation inner_of(const allocation& given);
+  [[nodiscard]] bool has_a_sleeping_place(const allocation& held) const;
   void take_initial_bytes(std::size_t bytes);
 
   brief_lock lock_;

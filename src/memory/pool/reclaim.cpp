@@ -32,16 +32,23 @@ gap_map& reclaimer::survey(std::optional<std::size_t> one_request) {
   };
   std::size_t lendable = 0;
   if (!one_request || !ledger_suffices(*one_request)) {
-    lendable = lock_.without([&] { return source.traits().account->lendable_bytes(pool_.self); });
+    lendable = lock_.without(
+        [&] { return source.traits().account->lenders().lendable_bytes(pool_.self); });
   }
+  const std::size_t leaving = leaving_shared_bytes();
   if (pool_.order.has_stuck_stream()) pool_.order.peel_all();
   gap_map& gaps = pool_.gaps->current();
   // The map takes pages that sleep for held ones.
   const std::size_t counted = source.charged_bytes() + source.sleeping().bytes();
-  gaps.set_limits(
-      {.by_budget = as_signed(std::min(source.own_budget(), max_bytes) + source.sleeping().bytes()),
-       .by_ledger = source.ledger_left() + as_signed(counted + lendable)});
+  gaps.set_limits({.by_budget = as_signed(std::min(source.own_budget(), max_bytes) + leaving +
+                                          source.sleeping().bytes()),
+                   .by_ledger = source.ledger_left() + as_signed(counted + lendable)});
   return gaps;
+}
+
+std::size_t reclaimer::leaving_shared_bytes() {
+  if (pool_.source->shared_bytes() == 0) return 0;
+  return lock_.without([&] { return pool_.source->shared()->leaving.lendable_bytes(); });
 }
 
 /// The parts of a free stretch that could go back, above and below what is spared.
@@ -177,8 +184,23 @@ bool reclaimer::make_room(std::size_t missing, bool driver_refused) {
     return !driver_refused || return_any(missing) != 0 || borrow(missing);
   }
   if (return_any(short_by) != 0) return true;
+  if (await_leaving_shared(missing)) return true;
   if (over_ledger() != 0 && borrow(over_ledger())) return true;
   return source.room() >= missing;
+}
+
+bool reclaimer::await_leaving_shared(std::size_t missing) {
+  const backing& source = *pool_.source;
+  const std::size_t over_budget = excess(missing, source.budget_left());
+  if (over_budget == 0 || source.shared_bytes() == 0) return false;
+  return lock_.without([&] { return source.shared()->leaving.borrow(nullptr, 1, over_budget); });
+}
+
+bool reclaimer::borrow_all_that_lacks(std::size_t missing) {
+  const backing& source = *pool_.source;
+  if (missing > source.budget_left()) return await_leaving_shared(missing);
+  const std::size_t lacking = at_least_zero(as_signed(missing) - source.ledger_left());
+  return lacking != 0 && borrow(lacking, lacking);
 }
 
 bool reclaimer::return_page_across(const run& place) {
@@ -216,16 +238,16 @@ bool reclaimer::await_own_frees(stream_id asker) {
   return true;
 }
 
-bool reclaimer::borrow(std::size_t wanted) {
+bool reclaimer::borrow(std::size_t wanted, std::size_t least) {
   return lock_.without(
-      [&] { return pool_.source->traits().account->borrow(pool_.self, 1, wanted); });
+      [&] { return pool_.source->traits().account->lenders().borrow(pool_.self, least, wanted); });
 }
 
 bool reclaimer::return_passed_over(std::size_t bytes, stream_id asker) {
   const std::size_t idle = bytes_in(largest_returnable(shelf::idle, batch));
   const std::size_t own = bytes_in(largest_returnable(asker, batch));
   if (idle + own == 0) return false;
-  if (pool_.device.capturing()) return true;
+  if (!lock_.without([&] { return pool_.device.allows_a_release(); })) return true;
   // Such a driver would hold the host for as long as any stream stalls.
   if (pool_.source->traits().release_waits_for_device && !all_streams_finish(asker)) return true;
   const std::size_t given = return_idle(bytes);

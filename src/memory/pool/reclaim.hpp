@@ -21,6 +21,9 @@ class reclaimer {
   /// it asks the siblings what they could lend only where that could matter to it.
   gap_map& survey(std::optional<std::size_t> one_request);
 
+  /// What the budget gets back once the work on freed shared buffers is done.
+  std::size_t leaving_shared_bytes();
+
   // These return how much they gave.
 
   /// Gives back about `bytes` that are idle, or all of them for `SIZE_MAX`. It waits for nothing.
@@ -30,6 +33,8 @@ class reclaimer {
 
   /// Sees to it that `missing` bytes can be taken from the driver. False if nothing came of that.
   bool make_room(std::size_t missing, bool driver_refused);
+  /// As `make_room`, but only from others, and only if they have enough.
+  bool borrow_all_that_lacks(std::size_t missing);
   /// Gives back about `bytes` that the asker could have used if they had fitted. It waits only
   /// briefly. Without such memory it returns false, and has not released the lock.
   bool return_passed_over(std::size_t bytes, stream_id asker);
@@ -51,7 +56,8 @@ class reclaimer {
   std::vector<run> choose_among_gaps(std::size_t bytes);
   bool add_held_parts(const gap_map::gap& free, std::vector<run>& parts) const;
   std::size_t return_parts(const std::vector<run>& parts, std::size_t bytes);
-  bool borrow(std::size_t wanted);
+  bool await_leaving_shared(std::size_t missing);
+  bool borrow(std::size_t wanted, std::size_t least = 1);
   bool passes_soon(stream_id asker, epoch point);
   bool finishes_soon(stream_id asker, epoch point);
   bool all_streams_finish(stream_id asker);

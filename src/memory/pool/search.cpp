@@ -35,8 +35,16 @@ block_id search::find(placement how) {
     last = how == placement::planned ? place_as_planned() : try_each_step();
     // What another thread has in transit may be just what is missing.
     if (!last && pool_.under_way.await_any(lock_)) last = again;
+    if (!last && give_up_views(wait_policy::any)) last = again;
   }
   return last.block;
+}
+
+/// The driver also refuses when it has run out of mappings. Each policy gets one try.
+bool search::give_up_views(wait_policy policy) {
+  bool& has_tried = policy == wait_policy::none ? gave_up_views_ : waited_for_views_;
+  return was_refused_ && !want_.is_for_a_graph && !std::exchange(has_tried, true) &&
+         pool_.stitches.give_up_views(policy, lock_);
 }
 
 // A frame's second run finds memory where the first one stitched, so it lands differently, and may
@@ -176,7 +184,8 @@ search::attempt search::stitch() {
   }
   view_ = pool_.stitches.claim(want_, lock_);
   if (view_ != no_view) return found(source_.views()[view_].pieces.front());
-  may_stitch_ = false;
+  was_refused_ = true;
+  may_stitch_ = give_up_views(wait_policy::none);
   return again;
 }
 
@@ -358,7 +367,9 @@ growth search::grow(const request& want, const std::optional<run>& place) {
   if (keeps_a_reserve()) blocks_.set_reserves(true);
   const growth grown = source_.grow(want, place, lock_);
   pool_.driver_refused = grown.outcome == growth::refused;
-  if (grown.outcome == growth::refused) refused_bytes_ = missing;
+  was_refused_ |= pool_.driver_refused;
+  if (pool_.driver_refused && give_up_views(wait_policy::none)) return {growth::done};
+  if (pool_.driver_refused) refused_bytes_ = missing;
   if (grown.outcome == growth::asked_for_more) want_.growth = growth_policy::exact;
   order_.pay_for_looking(excess(pool_.stats.held_bytes, held));
   return grown;

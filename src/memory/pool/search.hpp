@@ -65,6 +65,7 @@ class search {
   attempt make_room();
   attempt place_as_planned();
 
+  bool give_up_views(wait_policy policy);
   attempt stitch();
   attempt grow_for_stitching(std::size_t bytes);
   attempt reconcile();
@@ -90,6 +91,9 @@ class search {
   view_id view_ = no_view;
   bool may_stitch_ = false;
   bool made_room_for_a_view_ = false;
+  bool was_refused_ = false;
+  bool gave_up_views_ = false;
+  bool waited_for_views_ = false;
   bool makes_room_ = false;
   bool reconciled_ = false;
   bool reviewed_ = false;

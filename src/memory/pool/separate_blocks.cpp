@@ -16,19 +16,14 @@ class separate_blocks final : public checker {
   explicit separate_blocks(pool_state& pool) : checker(pool) {}
 
   ~separate_blocks() override {
-    for (leaving& each : leaving_) keep_until_exit(std::move(each.memory));
+    for (leaving& each : leaving_) {
+      if (pool_.device().is_gone()) keep_until_exit(std::move(each.memory));
+      if (each.memory) give_back_after(each.waits, {std::move(each.memory), frees_may_stall()});
+    }
   }
 
   bool drain() override {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-    std::unique_lock lock(lock_);
-    std::vector<stream_set::member> all;
-    for (const leaving& each : leaving_)
-      all.insert(all.end(), each.waits.begin(), each.waits.end());
-    lock.unlock();
-    for (const auto& each : finished_ ? all : decltype(all)())
-      each.stream->wait_on_host_until(each.until, deadline);
-    lock.lock();
+    const std::lock_guard lock(lock_);
     release_finished();
     return false;
   }
@@ -79,7 +74,15 @@ class separate_blocks final : public checker {
 
   void release_finished() {
     if (pool_.device().capturing() || pool_.device().is_gone()) return;
-    leaving_.remove_if([](const leaving& each) { return each.waits.have_passed(); });
+    leaving_.remove_if([&](leaving& each) {
+      if (!each.waits.have_passed()) return false;
+      give_back_after({}, {std::move(each.memory), frees_may_stall()});
+      return true;
+    });
+  }
+
+  [[nodiscard]] bool frees_may_stall() const {
+    return pool_.device().traits(pool_.kind()).release_waits_for_device;
   }
 
   std::list<leaving> leaving_;

@@ -14,7 +14,7 @@ constexpr std::size_t more_choices = 8;
 
 // The cache's bounds. Old views go once it is half full.
 constexpr std::size_t most_views = 4096;
-constexpr std::size_t most_pages = 65'536;
+constexpr std::int64_t most_pages = 65'536;
 constexpr std::size_t addresses_for_each_held_byte = 64;
 
 }  // namespace
@@ -125,7 +125,10 @@ view_cache::bounds stitcher::bounds(std::size_t eighths) const {
   const std::size_t held = std::min(source_.charged_bytes(), max_bytes / 64);
   const std::size_t addresses =
       std::min(held * addresses_for_each_held_byte, address_limit_bytes() / 8);
-  return {most_views / 8 * eighths, addresses / 8 * eighths, most_pages / 8 * eighths};
+  const std::int64_t own = as_signed(source_.views().mapped_pages());
+  const std::size_t pages =
+      at_least_zero(own + std::min(most_pages - own, source_.device().spare_mappings()));
+  return {most_views / 8 * eighths, addresses / 8 * eighths, pages / 8 * eighths};
 }
 
 bool stitcher::has_room() const {
@@ -133,8 +136,18 @@ bool stitcher::has_room() const {
 }
 
 void stitcher::make_room(may_unlock lock) {
+  shrink_to(bounds(3), wait_policy::none, lock);
+}
+
+bool stitcher::give_up_views(wait_policy policy, may_unlock lock) {
+  bool any = false;
+  source_.views().for_each([&](const stitched_view& each) { any |= each.is_spare(); });
+  return any && !source_.device().capturing() && shrink_to({}, policy, lock);
+}
+
+bool stitcher::shrink_to(const view_cache::bounds& most, wait_policy policy, may_unlock lock) {
   const stream_table& streams = order_.streams();
-  if (marked_at_ == unused_through_) {
+  if (marked_at_ == unused_through_ || policy == wait_policy::any) {
     mark_.clear();
     streams.for_each([&](stream_id id) {
       if (streams[id].graph == nullptr)
@@ -149,12 +162,20 @@ void stitcher::make_room(may_unlock lock) {
     if (streams[each.id].stream && streams[each.id].stream->id() == each.stream)
       unfinished.add(each.id, each.until);
   }
-  if (unfinished.block_host_for({}, lock)) unused_through_ = std::max(unused_through_, marked_at);
-  region_list gone = source_.views().take_oldest(unused_through_, bounds(3));
-  if (gone.empty()) return;
+  bool has_passed = unfinished.block_host_for({}, lock);
+  const auto can_pass = [&](const auto& each) { return streams[each.id].can_reach(each.until); };
+  if (!has_passed && policy == wait_policy::any &&
+      std::ranges::all_of(unfinished.all(), can_pass)) {
+    unfinished.block_host(lock);
+    has_passed = true;
+  }
+  if (has_passed) unused_through_ = std::max(unused_through_, marked_at);
+  region_list gone = source_.views().take_oldest(unused_through_, most);
+  if (gone.empty()) return false;
   // A view that is half unmapped still keeps its pages from going back to the driver.
   const transit::scope unmapping(under_way_, transit::other);
   source_.call_driver(lock, [&] { gone.clear(); });
+  return true;
 }
 
 view_id stitcher::claim(const request& want, may_unlock lock) {

@@ -40,6 +40,9 @@ class stitcher {
   [[nodiscard]] bool has_room() const;
   /// Gives up old views whose work is done, and waits for none.
   void make_room(may_unlock lock);
+  /// For when the driver refuses a mapping, of which the whole machine has only so many: gives up
+  /// every view without a block whose work is done, or can be waited for. Returns whether any went.
+  bool give_up_views(wait_policy policy, may_unlock lock);
   /// Puts a block in the chosen pieces, behind what they wait for. `no_view` if the driver refuses.
   view_id claim(const request& want, may_unlock lock);
 
@@ -65,6 +68,7 @@ class stitcher {
   static const candidate* best_end(std::span<const candidate> among, std::size_t bytes);
   void add_piece(const candidate& from, extent bytes);
   [[nodiscard]] view_cache::bounds bounds(std::size_t eighths) const;
+  bool shrink_to(const view_cache::bounds& most, wait_policy policy, may_unlock lock);
   view_id map_view(const std::vector<page_run>& pages, may_unlock lock);
 
   offset_allocator& blocks_;

@@ -42,6 +42,8 @@ void stream_order::forget_closed_streams(may_unlock lock) {
     const stream_record& each = streams_[id];
     if (!each.stream->closed() || each.references + each.parked_bytes != 0 || each.has_frees)
       return;
+    // Others may have taken its blocks behind a wait, but its work still names their old views.
+    if (each.has_unfinished_frees()) return;
     gone.emplace_back();
     gone.back() = streams_.remove(id);
   });
@@ -354,12 +356,13 @@ std::size_t stream_order::pending_bytes(stream_id asker) const {
   return bytes;
 }
 
-void stream_order::retain_behind_all(const std::shared_ptr<void>& object) const noexcept {
+stream_set stream_order::unfinished_frees() const {
+  stream_set all;
   streams_.for_each([&](stream_id id) {
     const stream_record& each = streams_[id];
-    if (!each.has_unfinished_frees()) return;
-    each.stream->keep_through(each.last_free, object);
+    if (each.has_unfinished_frees()) all.add(*each.stream, each.last_free);
   });
+  return all;
 }
 
 void stream_order::check() const {

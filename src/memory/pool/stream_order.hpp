@@ -7,6 +7,7 @@
 #include <weir/pool.hpp>
 
 #include "blocks/runs.hpp"
+#include "device/stream_set.hpp"
 #include "memory/pool/stream_table.hpp"
 #include "memory/pool/use_lists.hpp"
 #include "memory/pool/wait_list.hpp"
@@ -144,9 +145,8 @@ class stream_order {
 
   /// Free bytes that the asker cannot have without a wait.
   [[nodiscard]] std::size_t pending_bytes(stream_id asker) const;
-  /// For a pool's end: lets the streams keep `object` until all their frees are done, or waits for
-  /// that. Throws if it cannot know when that is.
-  void retain_behind_all(const std::shared_ptr<void>& object) const noexcept;
+  /// All that the free blocks, and the views that they had, still wait for.
+  [[nodiscard]] stream_set unfinished_frees() const;
 
   /// Throws `weir::error` naming the first broken invariant.
   void check() const;

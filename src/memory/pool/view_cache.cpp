@@ -74,8 +74,7 @@ region_list view_cache::take_oldest(std::uint64_t used_by, const bounds& most) {
   std::vector<std::pair<std::uint64_t, view_id>> unused;
   for (const auto& [parts, id] : by_pages_) {
     const stitched_view& each = (*this)[id];
-    if (each.pieces.empty() && !each.may_be_replayed() && each.last_use <= used_by)
-      unused.emplace_back(each.last_use, id);
+    if (each.is_spare() && each.last_use <= used_by) unused.emplace_back(each.last_use, id);
   }
   std::sort(unused.begin(), unused.end());
   region_list gone;

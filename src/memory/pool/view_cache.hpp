@@ -47,6 +47,8 @@ struct stitched_view {
     const auto user = graph.lock();
     return user && !user->has_ended();
   }
+  /// It may go once the work on its last block is done.
+  [[nodiscard]] bool is_spare() const { return pieces.empty() && !may_be_replayed(); }
 };
 
 /// Regions that must be let go of without the pool's lock.
@@ -67,6 +69,7 @@ class view_cache {
   [[nodiscard]] bool is_within(const bounds& most) const {
     return by_pages_.size() <= most.views && bytes_ <= most.bytes && page_count_ <= most.pages;
   }
+  [[nodiscard]] std::size_t mapped_pages() const { return page_count_; }
   /// Counts the times that a view has lost its block.
   [[nodiscard]] std::uint64_t clock() const { return clock_; }
 

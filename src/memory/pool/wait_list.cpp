@@ -42,7 +42,7 @@ void wait_list::poll(may_unlock lock) {
   lock.without([&] {
     for (wait& each : waits_) {
       each.fence_failed = fails([&] {
-        if (each.stream->takes_late_fences() && each.stream->seal_through(each.until)) ++fences;
+        if (each.stream->seal_if_harmless(each.until)) ++fences;
       });
       each.poll_failed = fails([&] { each.stream->poll(); });
     }

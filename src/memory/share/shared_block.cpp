@@ -20,11 +20,13 @@ class shared_block {
   struct page {
     std::shared_ptr<void> charge;  ///< Null in an importer.
     std::unique_ptr<region> memory;
+    std::shared_ptr<shared_account> budget = nullptr;  ///< So is this.
   };
 
   shared_block(page held, std::size_t bytes, const stream& on)
       : page_(std::make_shared<page>(std::move(held))),
         bytes_(bytes),
+        page_bytes_(round_up(bytes, memory().device().shared_page_bytes())),
         handles_{on},
         users_(access::state(on)) {}
   shared_block(const shared_block&) = delete;
@@ -38,7 +40,15 @@ class shared_block {
     } catch (const std::exception&) {
       // Each stream tries again.
     }
-    for (const auto& each : users_) each.stream->keep_through(each.until, page_);
+    leaving_memory leaving{.owner = nullptr, .bytes = page_bytes_};
+    try {
+      if (!is_received())
+        leaving.charged_to = {&memory().device().account().lenders(), &page_->budget->leaving};
+    } catch (const std::bad_alloc&) {
+      // Then nobody waits for it.
+    }
+    leaving.owner = std::move(page_);
+    give_back_after(users_, std::move(leaving));
   }
 
   [[nodiscard]] region& memory() const { return *page_->memory; }
@@ -56,6 +66,7 @@ class shared_block {
  private:
   std::shared_ptr<page> page_;
   std::size_t bytes_;
+  std::size_t page_bytes_;
   long_lock lock_;
   std::vector<stream> handles_;  // so that an adopted stream is still there for its last fence
   stream_set users_;
@@ -68,8 +79,10 @@ std::shared_ptr<void> charge(pool_parts& pool, std::size_t bytes, may_unlock loc
   pool.await_being_awake(lock);
   const transit::slow_call charging(pool.under_way);
   backing& source = *pool.source;
-  if (bytes >
-      excess(std::min(source.own_budget(), source.rules().limit_bytes), pool.stats.live_bytes))
+  const std::size_t leaving = reclaimer(pool, lock).leaving_shared_bytes();
+  const std::size_t limit = source.rules().limit_bytes;
+  if (bytes > excess(std::min(std::min(source.own_budget(), limit) + leaving, limit),
+                     pool.stats.live_bytes))
     return nullptr;
   lock.without([&] { pool.device.reconcile(); });
   for (;;) {
@@ -78,6 +91,12 @@ std::shared_ptr<void> charge(pool_parts& pool, std::size_t bytes, may_unlock loc
     pool.order.collect(no_stream, lock);
     if (!reclaimer(pool, lock).make_room(bytes, false)) return nullptr;
   }
+}
+
+bool give_up_views(pool_parts& pool, may_unlock lock) {
+  pool.await_being_awake(lock);
+  const transit::slow_call unmapping(pool.under_way);
+  return pool.stitches.give_up_views(wait_policy::any, lock);
 }
 
 std::string name_across_processes(const device_state& device) {
@@ -99,8 +118,10 @@ shared_buffer allocate_shared(pool_state& from, std::size_t bytes, const stream&
   const std::size_t whole = round_up(std::min(bytes, max_bytes), page);
   shared_block::page made{
       from.with_parts([&](pool_parts& pool, may_unlock lock) { return charge(pool, whole, lock); }),
-      nullptr};
+      nullptr, from.with_parts([](pool_parts& pool, may_unlock) { return pool.source->shared(); })};
   if (made.charge) made.memory = device.allocate_shared(whole);
+  if (made.charge && !made.memory && from.with_parts(give_up_views))
+    made.memory = device.allocate_shared(whole);
   made.charge = made.memory ? made.charge : nullptr;
   if (!made.memory) throw from.shortage(bytes, &asker);
   return access::make<shared_buffer>(std::make_shared<shared_block>(std::move(made), bytes, on));

@@ -91,9 +91,14 @@ class received_event final : public timeline {
   void wait_on_host(epoch /*point*/) override { std::ignore = is_raised(true); }
 
   void hold_back(stream_state& waiter, epoch /*point*/) override {
-    if (look_at_flag(*flag_, false) != flag_state::down) return;
+    const flag_state now = look_at_flag(*flag_, false);
+    if (now == flag_state::broken) *waiter.lost_wait() = true;
+    if (now != flag_state::down) return;
     use_driver(waiter.device().backend());
-    waiter.hold_for_host([flag = flag_] { look_at_flag(*flag, true); });
+    waiter.hold_for_host([flag = flag_, stream = std::weak_ptr(waiter.lost_wait())] {
+      if (look_at_flag(*flag, true) == flag_state::raised) return;
+      if (const auto is_lost = stream.lock()) *is_lost = true;
+    });
   }
 
  private:

@@ -7,6 +7,9 @@
 namespace weir::detail {
 namespace {
 
+/// Other threads may take the room that a wake has made, again and again.
+constexpr unsigned most_tries_to_wake = 100;
+
 saved_contents::ranges ranges_of(const pool_parts& pool) {
   saved_contents::ranges all;
   for (const offset_allocator::segment& each : pool.blocks.segments()) all.push_back(each.memory);
@@ -44,7 +47,8 @@ void await_work(pool_parts& pool, may_unlock lock) {
     const stream_record& each = pool.order.streams()[id];
     if (each.can_reach(each.last_free)) waits.add(id, each.last_free);
     const bool takes_a_fence = each.stream->takes_late_fences() || each.stream->takes_work();
-    if (!all_is_done && each.references != 0 && takes_a_fence) waits.add(id, each.stream->open());
+    const bool has_work = each.references != 0 || each.has_unfinished_frees();
+    if (!all_is_done && has_work && takes_a_fence) waits.add(id, each.stream->open());
   });
   waits.block_host(lock);
 }
@@ -54,6 +58,13 @@ void return_what_is_free(pool_parts& pool, may_unlock lock) {
   pool.order.collect(no_stream, lock);
   pool.order.peel_all();
   reclaimer(pool, lock).return_idle(SIZE_MAX);
+}
+
+void remove_pages_under(const pool_parts& pool, std::span<const run> places, place_set& from) {
+  for (run each : places) {
+    each.bytes = pool.source->pages()[each.segment].around(each.bytes);
+    from.remove(each);
+  }
 }
 
 bool has_any_of(const stitched_view& view, const place_set& pages) {
@@ -103,6 +114,20 @@ place_set pages_to_wake(const pool_parts& pool, std::span<const std::string> onl
   return pages;
 }
 
+/// It may wait for streams, of this pool or of its siblings. Returns whether anything went back.
+bool make_room_to_wake(pool_parts& pool, std::span<const std::string> only, may_unlock lock) {
+  const transit::slow_call making_room(pool.under_way);
+  backing& source = *pool.source;
+  const std::size_t needed = pages_to_wake(pool, only).bytes();
+  if (pool.mode == wakefulness::awake) {
+    pool.order.collect(no_stream, lock);
+    const std::size_t lacking = excess(needed, source.room());
+    if (lacking == 0) return pool.stitches.give_up_views(wait_policy::any, lock);
+    if (reclaimer(pool, lock).return_any(lacking) != 0) return true;
+  }
+  return reclaimer(pool, lock).borrow_all_that_lacks(needed);
+}
+
 /// All the work on those blocks was done before they slept. With `all`, no other block still
 /// sleeps.
 void finish_frees(pool_parts& pool, bool all, may_unlock lock) {
@@ -127,24 +152,28 @@ void finish_frees(pool_parts& pool, bool all, may_unlock lock) {
 
 }  // namespace
 
-template <class Work>
-void sleep_state::change(Work work) {
+void sleep_state::refuse_in_capture() const {
   use_driver(pool_.device().backend());
-  if (pool_.device().capturing()) {
-    throw error("a pool of " + pool_.device().info().name +
-                " cannot sleep or wake while a stream is being captured into a graph");
-  }
+  if (!pool_.device().capturing()) return;
+  throw error("a pool of " + pool_.device().info().name +
+              " cannot sleep or wake while a stream is being captured into a graph");
+}
+
+template <class Work>
+void sleep_state::change(wakefulness during, Work work) {
   if (!watch_) watch_ = std::make_shared<pool_observer>();
   pool_.with_parts([&](pool_parts& pool, may_unlock lock) {
-    mode_after_ = std::exchange(pool.mode, wakefulness::changing);
+    mode_after_ = pool.mode;
     pool.observers.remove(*watch_);
     pool.observers.add(watch_);
+    pool.mode = during == wakefulness::changing ? wakefulness::closing : during;
+    pool.under_way.await_slow_calls(lock);
+    pool.mode = during;
     const auto end = [&] {
       pool.mode = mode_after_;
       if (blank_.bytes() == 0) pool.observers.remove(*watch_);
     };
     try {
-      pool.under_way.await_slow_calls(lock);
       work(pool, lock);
     } catch (...) {
       end();
@@ -154,17 +183,44 @@ void sleep_state::change(Work work) {
   });
 }
 
-void sleep_state::sleep(const sleep_options& options, const std::function<pool_state&()>& host) {
-  const std::lock_guard turn(one_call_);
-  const device_state& device = pool_.device();
+bool sleep_state::is_asleep() const {
+  return pool_.with_parts(
+      [](pool_parts& pool, may_unlock) { return pool.mode == wakefulness::asleep; });
+}
+
+void sleep_state::put_guards_back() {
+  if (pool_.checks() != nullptr && !is_asleep()) pool_.checks()->after_wake();
+}
+
+void sleep_state::admit_sleep() const {
   if (!pool_.with_parts(
           [](pool_parts& pool, may_unlock) { return pool.source->rules().paged(); })) {
-    throw invalid_argument("this pool of " + device.info().name +
+    throw invalid_argument("this pool of " + pool_.device().info().name +
                            " cannot sleep: its memory is in segments of the driver's, whose " +
                            "addresses would go back with them. Device memory in pages can");
   }
+  refuse_in_capture();
+}
+
+void sleep_state::await_queued_work() {
+  pool_.with_parts([](pool_parts& pool, may_unlock lock) { await_work(pool, lock); });
+}
+
+void sleep_state::sleep(const sleep_options& options, const std::function<pool_state&()>& host) {
+  const std::lock_guard turn(one_call_);
+  try {
+    if (pool_.checks() != nullptr) pool_.checks()->before_sleep();
+    fall_asleep(options, host);
+  } catch (const std::exception&) {
+    put_guards_back();
+    throw;
+  }
+}
+
+void sleep_state::fall_asleep(const sleep_options& options,
+                              const std::function<pool_state&()>& host) {
   std::size_t lacking = 0;
-  change([&](pool_parts& pool, may_unlock lock) {
+  change(wakefulness::asleep, [&](pool_parts& pool, may_unlock lock) {
     await_work(pool, lock);
     if (mode_after_ == wakefulness::awake) return_what_is_free(pool, lock);
     place_set kept = blocks_where(pool, [&](block_id id) {
@@ -175,12 +231,14 @@ void sleep_state::sleep(const sleep_options& options, const std::function<pool_s
     kept.remove(blank_);
     place_set pages = blocks_where(pool, [&](block_id id) { return pool.blocks[id].has_memory(); });
     pages.remove(pool.source->sleeping());
-    if (device.backend() == backend_kind::cpu) {
-      // What is kept is on the host already.
-      for (run each : kept.all()) {
-        each.bytes = pool.source->pages()[each.segment].around(each.bytes);
-        pages.remove(each);
-      }
+    for (const auto& each : pool.kept_awake) {
+      const auto places = each.lock();
+      if (!places) continue;
+      remove_pages_under(pool, *places, pages);
+      remove_pages_under(pool, *places, kept);
+    }
+    if (pool.device.backend() == backend_kind::cpu) {
+      remove_pages_under(pool, kept.all(), pages);  // what is kept is on the host already
     } else if (kept.bytes() != 0) {
       lock.without([&, in = ranges_of(pool)] {
         saved_.keep_only(blank_);
@@ -216,22 +274,27 @@ void sleep_state::take_pages(pool_parts& pool, const place_set& pages, may_unloc
 
 void sleep_state::wake(const wake_options& options) {
   const std::lock_guard turn(one_call_);
-  const auto is_asleep = [](pool_parts& pool, may_unlock) {
-    return pool.mode != wakefulness::awake;
+  if (blank_.bytes() == 0 && !is_asleep()) return;
+  refuse_in_capture();
+  pool_.device().reconcile();
+  const auto make_room = [&](pool_parts& pool, may_unlock lock) {
+    return make_room_to_wake(pool, options.only_labels, lock);
   };
-  if (blank_.bytes() == 0 && !pool_.with_parts(is_asleep)) return;
+  for (unsigned tries = 1; const std::size_t refused = try_to_wake(options); ++tries) {
+    if (tries < most_tries_to_wake && pool_.with_parts(make_room)) continue;
+    throw pool_.shortage(refused, nullptr,
+                         "that much is needed to wake the pool, which has lost nothing; make room "
+                         "on the device, or free some buffers, and wake it again");
+  }
+  saved_.keep_only(blank_);
+  put_guards_back();
+}
+
+std::size_t sleep_state::try_to_wake(const wake_options& options) {
   std::size_t refused = 0;
-  change([&](pool_parts& pool, may_unlock lock) {
+  const wakefulness during = is_asleep() ? wakefulness::asleep : wakefulness::changing;
+  change(during, [&](pool_parts& pool, may_unlock lock) {
     const wakefulness before = mode_after_;
-    lock.without([&] { pool.device.reconcile(); });
-    while (before == wakefulness::awake) {
-      const std::size_t lacking =
-          excess(pages_to_wake(pool, options.only_labels).bytes(), pool.source->room());
-      if (lacking == 0) break;
-      pool.order.collect(no_stream, lock);
-      if (reclaimer(pool, lock).return_any(lacking) == 0) break;
-    }
-    pool.under_way.await_slow_calls(lock);
     const place_set pages = pages_to_wake(pool, options.only_labels);
     const auto go_back = [&] {
       place_set woken = pages;
@@ -255,17 +318,11 @@ void sleep_state::wake(const wake_options& options) {
     blank_ = pool.source->sleeping();
     mode_after_ = wakefulness::awake;
   });
-  if (refused == 0) return saved_.keep_only(blank_);
-  throw pool_.shortage(refused, nullptr,
-                       "that much is needed to wake the pool, which has lost nothing; make room on "
-                       "the device, or free some buffers, and wake it again");
+  return refused;
 }
 
 bool sleep_state::put_pages_back(pool_parts& pool, const place_set& pages, may_unlock lock) {
   backing& source = *pool.source;
-  const std::size_t lacking = at_least_zero(as_signed(pages.bytes()) - source.ledger_left());
-  if (lacking != 0 && pages.bytes() <= source.budget_left())
-    lock.without([&] { source.traits().account->borrow(pool.self, lacking, lacking); });
   if (pages.bytes() > source.room()) return false;
   for (const run& each : pages.all()) {
     if (source.wake(each, lock) != growth::done) return false;

@@ -11,6 +11,7 @@
 #include <weir/spill.hpp>
 
 #include "device/stream_set.hpp"
+#include "memory/pool/labels.hpp"
 
 namespace weir::detail {
 
@@ -24,10 +25,12 @@ class movable {
     allocation block;
   };
 
+  /// It keeps the calling thread's label.
   movable(buffer block, place where, const planned_buffer& plan, stream_state& home);
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const planned_buffer& plan() const { return plan_; }
+  [[nodiscard]] const label& name() const { return name_; }
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
   [[nodiscard]] span bytes() const;
   [[nodiscard]] sighting look() const;
@@ -49,6 +52,7 @@ class movable {
 
   std::uint64_t id_;
   planned_buffer plan_;
+  label name_ = current_label() != nullptr ? *current_label() : nullptr;
   std::atomic<std::uint64_t> generation_{0};
 
   mutable long_lock mutex_;

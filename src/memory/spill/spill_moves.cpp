@@ -19,7 +19,8 @@ std::vector<spill_state::candidate> spill_state::candidates(place where) {
   }
   for (candidate& each : found) {
     const movable::sighting seen = each.record->look();
-    if (seen.may_move && seen.where == where) each.block = seen.block;
+    if (seen.may_move && seen.where == where && !seen.block.pool->sleeps(seen.block))
+      each.block = seen.block;
   }
   std::erase_if(found, [](const candidate& each) { return each.block.size == 0; });
   std::stable_sort(found.begin(), found.end(), [](const candidate& a, const candidate& b) {
@@ -70,18 +71,26 @@ bool spill_state::move_out_for(std::size_t bytes, const stream& on,
                                std::vector<std::uint64_t>& moved) {
   const std::vector<candidate> victims = choose_victims(device_.footprint(bytes));
   for (const candidate& each : victims) {
-    auto target = take(host(), each.block.size, on, placement::planned);
+    auto target = take_for(each, host(), on);
     if (!target) return false;
     if (!move(each, std::move(*target), on, moved)) break;
   }
   return !victims.empty();
 }
 
+std::optional<buffer> spill_state::take_for(const candidate& chosen, pool_state& from,
+                                            const stream& on) {
+  const as_labelled named(chosen.record->name());
+  return take(from, chosen.block.size, on, placement::planned);
+}
+
 bool spill_state::move(const candidate& chosen, buffer target, const stream& on,
                        std::vector<std::uint64_t>& moved) {
   const bool out = chosen.block.pool == &device_;
   if (moved.size() == moved.capacity()) moved.reserve(2 * moved.size() + 1);
-  if (!chosen.record->move_into(std::move(target), on)) return false;
+  const allocation on_device = out ? chosen.block : access::allocation_of(target);
+  const auto copy = [&] { return chosen.record->move_into(std::move(target), on); };
+  if (!device_.while_awake(on_device, copy)) return false;
   moved.push_back(chosen.record->id());
   log(out ? log_level::warning : log_level::info, [&] {
     return device_.device().info().name + ": moved buffer " + std::to_string(moved.back()) + " (" +
@@ -112,7 +121,7 @@ void spill_state::bring_back(const stream& on, std::vector<std::uint64_t>& moved
   const std::lock_guard lock(one_mover_);
   device_.device().reconcile();
   for (const candidate& each : candidates(place::host)) {
-    auto target = take(device_, each.block.size, on, placement::planned);
+    auto target = take_for(each, device_, on);
     if (target) move(each, std::move(*target), on, moved);
   }
 }

@@ -60,6 +60,8 @@ class spill_state {
   std::vector<candidate> candidates(place where);
   std::vector<candidate> choose_victims(std::size_t bytes);
   bool move_out_for(std::size_t bytes, const stream& on, std::vector<std::uint64_t>& moved);
+  static std::optional<buffer> take_for(const candidate& chosen, pool_state& from,
+                                        const stream& on);
   bool move(const candidate& chosen, buffer target, const stream& on,
             std::vector<std::uint64_t>& moved);
 

@@ -80,7 +80,7 @@ class downloading_verifier final : public verifier {
  public:
   // After a failure, the device may yet write to the pieces.
   ~downloading_verifier() override {
-    for (const piece& each : under_way_) each.on->keep_through(each.on->open(), each.bytes);
+    for (const piece& each : under_way_) each.on->kept().add(each.on->open(), each.bytes);
   }
 
   void expect(const stream& on, span block, std::uint8_t value) override {

@@ -37,6 +37,15 @@ void read_stream_of(CUevent event) {
           "an earlier event of a captured stream spoils the capture");
 }
 
+/// ROCm 7.0 does not look at the thread's mode of capture in these calls.
+void refuse_beside_a_capture() {
+  const std::lock_guard lock(the_machine().mutex);
+  const CUstreamCaptureMode mode =
+      std::exchange(this_thread().capture_mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  require(!capture_forbids_unsafe_calls(), "a question about any event spoils a capture");
+  this_thread().capture_mode = mode;
+}
+
 }  // namespace
 
 int gpu_of(CUstream stream) {
@@ -70,6 +79,10 @@ int hipStreamQuery(CUstream stream) {
 }
 
 int hipGetStreamDeviceId(CUstream stream) {
+  if (const std::lock_guard lock(the_machine().mutex);
+      stream != nullptr && stream != CU_STREAM_PER_THREAD && stream != CU_STREAM_LEGACY &&
+      !the_machine().streams.live().contains(stream))
+    return -1;
   return gpu_of(stream);
 }
 
@@ -108,11 +121,13 @@ int hipEventRecord(CUevent event, CUstream stream) {
 }
 
 int hipEventQuery(CUevent event) {
+  refuse_beside_a_capture();
   read_stream_of(event);
   return on(gpu_of_event(event), cuEventQuery, event);
 }
 
 int hipEventSynchronize(CUevent event) {
+  refuse_beside_a_capture();
   read_stream_of(event);
   return on(gpu_of_event(event), cuEventSynchronize, event);
 }
