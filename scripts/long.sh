@@ -1,7 +1,36 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(counts unfiltered sector avx512 limits soak pytorch shared analyser clang newest rusticl hip
-  windows arm64 macos fuzz)
+long_parts=(kit examples sycl wheel counts unfiltered sector avx512 limits soak pytorch shared analyser
+  clang newest rusticl hip windows arm64 macos fuzz)
+
+long_kit() {
+  require_pytorch
+  gpu_kit
+  test_kit
+}
+
+long_examples() {
+  require_rmm
+  configure release -DWEIR_BUILD_TESTS=ON
+  compile release
+  LD_LIBRARY_PATH=$root/build/release/standin bash "$root/tests/package/examples" "$root/build/release" c++
+}
+
+long_sycl() {
+  require_sycl
+  test_preset sycl
+}
+
+# test_wheel PYTORCH_VERSION, which is empty for the usual one.
+test_wheel() {
+  require git:git
+  require_pytorch "$1"
+  configure release -DWEIR_BUILD_TESTS=ON
+  compile release weir_standin_runtime
+  LD_LIBRARY_PATH=$root/build/release/standin bash "$root/tests/package/wheel" "$pytorch$1/bin/python"
+}
+
+long_wheel() { test_wheel ''; }
 
 long_counts() {
   WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
@@ -11,20 +40,15 @@ long_unfiltered() {
   require_sycl
   local preset
   for preset in sycl asan tsan; do
-    configure "$preset" -DWEIR_BUILD_TESTS=ON
+    configure "$preset" -DWEIR_TEST_ALGORITHMS=ON
     compile "$preset"
     ctest --test-dir "$root/build/$preset" --parallel "$cores" --output-on-failure
   done
 }
 
 long_pytorch() {
-  configure release -DWEIR_BUILD_TESTS=ON
-  compile release weir_standin_runtime
-  local version
-  for version in 2.12 2.13; do
-    require_pytorch $version
-    LD_LIBRARY_PATH=$root/build/release/standin bash "$root/tests/package/wheel" "$pytorch$version/bin/python"
-  done
+  test_wheel 2.12
+  test_wheel 2.13
 }
 
 long_sector() {

@@ -8,7 +8,8 @@ set(WEIR_TRACES ${PROJECT_SOURCE_DIR}/../shared/traces CACHE PATH
 set(WEIR_POSEIDON_DATA ${PROJECT_SOURCE_DIR}/../shared/poseidon CACHE PATH
     "vectors.json and a real sector; their tests are skipped if it is missing")
 
-set(WEIR_PYTORCH_PYTHON "" CACHE FILEPATH "A Python with PyTorch; it turns on the test of the wheel")
+set(WEIR_PYTORCH_PYTHON "" CACHE FILEPATH "A Python with PyTorch; it turns on the tests of the package")
+option(WEIR_TEST_ALGORITHMS "Test the scans, Poseidon and the trees too" ON)
 
 # The library under test is optimised. The tests themselves only need to compile quickly.
 add_compile_options(-O0 -Wall -Wextra)
@@ -66,7 +67,6 @@ add_executable(weir_device_tests
   conformance/limits_test.cpp
   conformance/residency_test.cpp
   conformance/reuse_test.cpp
-  conformance/scan_test.cpp
   conformance/scratch_test.cpp
   conformance/sleep_test.cpp
   conformance/spill_test.cpp
@@ -74,11 +74,12 @@ add_executable(weir_device_tests
   conformance/streams_test.cpp
   conformance/suite.cpp
   interop/c_test.cpp
-  interop/memory_resource_test.cpp
-  scan/fixture.cpp
-  scan/host_test.cpp
-  scan/next_steps_test.cpp
-  scan/results_test.cpp)
+  interop/memory_resource_test.cpp)
+if(WEIR_TEST_ALGORITHMS)
+  target_sources(weir_device_tests PRIVATE
+    conformance/scan_test.cpp scan/fixture.cpp scan/host_test.cpp scan/next_steps_test.cpp
+    scan/results_test.cpp)
+endif()
 target_link_libraries(weir_device_tests PRIVATE weir_test_support hwy::hwy)
 if(NOT WIN32)
   target_sources(weir_device_tests PRIVATE conformance/sharing_test.cpp metal/metal_test.cpp)
@@ -104,7 +105,6 @@ if(CUDAToolkit_FOUND)
     cuda/memory_test.cpp
     cuda/pages_test.cpp
     cuda/pointers_test.cpp
-    cuda/scan_test.cpp
     cuda/server_test.cpp
     cuda/standin_test.cpp
     cuda/streams_test.cpp)
@@ -114,8 +114,11 @@ if(CUDAToolkit_FOUND)
   target_compile_definitions(weir_device_tests PRIVATE WEIR_TESTS_CUDA)
   # The stand-in reads stack frames from the PTX.
   weir_embed_cuda_kernels(weir_device_tests test_kernels cuda/kernels.cu -Xfatbin=-compress=false)
-  set(WEIR_CUDA_ARCH compute_75) # the driver can compile these, which saves time here
-  weir_embed_cuda_kernels(weir_device_tests own_scan_kernels scan/own_kernels.cu)
+  if(WEIR_TEST_ALGORITHMS)
+    target_sources(weir_device_tests PRIVATE cuda/scan_test.cpp)
+    set(WEIR_CUDA_ARCH compute_75) # the driver can compile these, which saves time here
+    weir_embed_cuda_kernels(weir_device_tests own_scan_kernels scan/own_kernels.cu)
+  endif()
 else()
   set(driver_path LD_LIBRARY_PATH=reset:)
   add_skipped_test(cuda.all "CUDA 13's toolkit is missing")
@@ -225,7 +228,11 @@ discover(weir_tests -*back_an_image driver_leaks.txt)
 discover(weir_tests *back_an_image compiler_leaks.txt)
 discover(weir_device_tests -*scan*:*select* driver_leaks.txt)
 discover(weir_device_tests *scan*:*select* compiler_leaks.txt)
-discover(weir_poseidon_tests * compiler_leaks.txt)
+if(WEIR_TEST_ALGORITHMS)
+  discover(weir_poseidon_tests * compiler_leaks.txt)
+else()
+  set_target_properties(weir_poseidon_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 function(add_python_test name folder case)
   add_test(NAME ${name} COMMAND python3 -B -m unittest -v ${case}
@@ -295,7 +302,7 @@ function(add_package_test name script)
     ENVIRONMENT_MODIFICATION ${driver_path} TIMEOUT 1200 COST 100)
 endfunction()
 
-add_package_test(the_examples_run_against_the_archive archive$<$<BOOL:${WEIR_SYCL}>:_for_sycl>
+add_package_test(examples_run_against_the_archive archive$<$<BOOL:${WEIR_SYCL}>:_for_sycl>
   ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_EXE_LINKER_FLAGS}")
 if(NOT WEIR_SYCL)
   add_package_test(programs_of_each_release_still_work promise
