@@ -71,8 +71,8 @@ class WEIR_API capture_scope {
   stream captured_;
 };
 
-/// Kernels loaded into a device's context. Copies refer to the same ones. Destroying the last copy
-/// waits for the whole context, so during a capture it needs a `capture_scope`.
+/// Kernels loaded into a device's context. Copies refer to the same ones. They are unloaded after
+/// the last copy, when the context is idle. During a capture that needs a `capture_scope`.
 class WEIR_API program {
  public:
   /// `image` is a fatbin, a cubin or PTX text that ends in a 0. Throws `weir::error` with the log.

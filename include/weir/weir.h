@@ -224,6 +224,8 @@ typedef struct weir_sleep_options {
   size_t label_count;
 } weir_sleep_options;
 
+/// A label that is to keep contents, or to wake them, and that no live block has, is an invalid
+/// argument.
 WEIR_API weir_status weir_pool_sleep(weir_pool* pool, const weir_sleep_options* options);
 /// Without labels, all of it.
 WEIR_API weir_status weir_pool_wake(weir_pool* pool, const char* const* only_labels,

@@ -124,6 +124,12 @@ class OnCuda(PackageTest):
                     print(refusal)
         """)
         self.assertEqual(
-            self.python("-m", "weir", script, WEIR_STANDIN_BUSY="1", **ON_THE_STAND_IN).splitlines(),
-            ["2 [0, 1, 2, 3] 2", "[10, 11, 12, 13] 0", "a tensor that sleeps cannot be sent; wake it first"],
+            self.python(
+                "-m", "weir", script, WEIR_STANDIN_BUSY="1", **ON_THE_STAND_IN
+            ).splitlines(),
+            [
+                "2 [0, 1, 2, 3] 2",
+                "[10, 11, 12, 13] 0",
+                "a tensor that sleeps cannot be sent; wake it first",
+            ],
         )
