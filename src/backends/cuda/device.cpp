@@ -70,7 +70,7 @@ bool cuda_device::wait_until_idle() const noexcept {
 
 void cuda_device::unload(cu::image unused) noexcept try {
   if (!is_gone()) run_aside([device = self(), unused] { device->unload_when_idle(unused); });
-} catch (const std::bad_alloc&) {
+} catch (const std::exception&) {
   // It stays until the context ends.
 }
 

@@ -33,8 +33,10 @@ cu::status try_out(const cu::page_properties& kind, std::size_t bytes) {
   cu::page_handle page = 0;
   cu::status status = api.cuMemAddressReserve(&start, bytes, bytes, 0, 0);
   if (status != cu::success) return status;
-  if (status = api.cuMemCreate(&page, bytes, &kind, 0); status == cu::success) {
-    if (status = api.cuMemMap(start, bytes, 0, page, 0); status == cu::success) {
+  status = api.cuMemCreate(&page, bytes, &kind, 0);
+  if (status == cu::success) {
+    status = api.cuMemMap(start, bytes, 0, page, 0);
+    if (status == cu::success) {
       const cu::page_access own{.location = kind.location};
       status = api.cuMemSetAccess(start, bytes, &own, 1);
       api.cuMemUnmap(start, bytes);

@@ -280,7 +280,9 @@ void sleep_state::wake(const wake_options& options) {
   const auto make_room = [&](pool_parts& pool, may_unlock lock) {
     return make_room_to_wake(pool, options.only_labels, lock);
   };
-  for (unsigned tries = 1; const std::size_t refused = try_to_wake(options); ++tries) {
+  for (unsigned tries = 1;; ++tries) {
+    const std::size_t refused = try_to_wake(options);
+    if (refused == 0) break;
     if (tries < most_tries_to_wake && pool_.with_parts(make_room)) continue;
     throw pool_.shortage(refused, nullptr,
                          "that much is needed to wake the pool, which has lost nothing; make room "
