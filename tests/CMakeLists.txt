@@ -43,7 +43,7 @@ runnable(command weir_cli)
 
 add_library(weir_test_support STATIC
   support/fixtures.cpp support/gate.cpp support/metal.cpp support/scene.cpp memory/graph_steps.cpp
-  memory/program.cpp memory/scratch_steps.cpp)
+  memory/program.cpp memory/scratch_steps.cpp support/shared_contexts.cpp)
 target_include_directories(weir_test_support PUBLIC
   ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(weir_test_support SYSTEM PRIVATE ${WEIR_OPENCL_INCLUDE_DIR})
@@ -95,6 +95,7 @@ endif()
 find_package(CUDAToolkit 13 QUIET)
 if(CUDAToolkit_FOUND)
   add_subdirectory(standin)
+  add_subdirectory(kit EXCLUDE_FROM_ALL)
   set(driver_path LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/standin)
   target_sources(weir_device_tests PRIVATE
     cuda/abi_test.cpp

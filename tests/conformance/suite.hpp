@@ -9,6 +9,7 @@
 #include "support/drivers.hpp"
 #include "support/fixtures.hpp"
 #include "support/metal.hpp"
+#include "support/shared_contexts.hpp"
 
 namespace weir::test {
 
@@ -43,6 +44,7 @@ class conformance : public testing::TestWithParam<std::string_view> {
     } catch (const error& missing) {
       GTEST_SKIP() << missing.what();
     }
+    share_context(gpu());
   }
 
   void TearDown() override {
@@ -51,10 +53,7 @@ class conformance : public testing::TestWithParam<std::string_view> {
     }
     opened_.reset();
     if (GetParam() == "metal") expect_no_metal_objects();
-    if (stand_in() != nullptr) {
-      EXPECT_TRUE(eventually([] { return stand_in()->contexts() == 0; }))
-          << "something keeps the device open";
-    }
+    expect_no_other_context();
   }
 
   [[nodiscard]] const device& gpu() const { return *opened_; }

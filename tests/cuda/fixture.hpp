@@ -10,6 +10,7 @@
 #include "backends/cuda/api.hpp"
 #include "support/drivers.hpp"
 #include "support/fixtures.hpp"
+#include "support/shared_contexts.hpp"
 
 // The toolkit's header turns each name into that of its current version.
 #define WEIR_SPELLED(name) #name
@@ -30,14 +31,23 @@ class cuda_backend : public testing::Test {
     } catch (const error& missing) {
       GTEST_SKIP() << missing.what();
     }
+    share_context(gpu());
   }
 
   void TearDown() override {
-    opened_.reset();
+    close_the_gpu();
     if (stand_in() == nullptr) return;
     EXPECT_FALSE(stand_in()->cancel_failure());
-    EXPECT_TRUE(eventually([] { return stand_in()->contexts() == 0; }))
-        << "something keeps the device open";
+    expect_no_other_context();
+  }
+
+  void close_the_gpu() { opened_.reset(); }
+
+  /// For a test that needs what a context starts with, such as its stack limit. Call it first.
+  void use_a_new_context() {
+    close_the_gpu();
+    end_shared_contexts();
+    opened_ = open("cuda");
   }
 
   [[nodiscard]] const device& gpu() const { return *opened_; }
@@ -66,6 +76,7 @@ class cuda_stand_in : public cuda_backend {
  protected:
   void SetUp() override {
     if (stand_in() == nullptr) GTEST_SKIP() << "this test needs the stand-in driver";
+    end_shared_contexts();
     cuda_backend::SetUp();
   }
 };

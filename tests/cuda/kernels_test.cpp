@@ -1,5 +1,6 @@
 // Loading and launching kernels, and their stacks.
 
+#include <algorithm>
 #include <cstdlib>
 #include <numeric>
 
@@ -37,6 +38,51 @@ TEST_F(cuda_backend, a_kernel_reads_device_spilled_mapped_and_managed_memory) {
   }
 }
 
+void number(const cuda::program& kernels, const stream& work, span words, unsigned first) {
+  cuda::launch(work, kernels.kernel("number_words"), {.grid = {256}, .block = {256}}, words,
+               static_cast<unsigned>(words.size() / sizeof(unsigned)), first);
+}
+
+/// Counts those that `number` would not have written.
+std::size_t wrong_words(const stream& work, span words, unsigned first) {
+  std::vector<unsigned> found(words.size() / sizeof(unsigned));
+  work.download(std::span(found), words);
+  work.synchronize();
+  return std::count_if(found.begin(), found.end(), [&](unsigned each) { return each != first++; });
+}
+
+// Kernels reach the same pages at two addresses, one after the other, and only the stream orders
+// them. Each word differs, so a page in the wrong place or a stale line of a cache shows.
+TEST_F(cuda_backend, kernels_write_and_read_a_stitched_block_between_other_uses_of_its_pages) {
+  constexpr unsigned apart = 1U << 24;
+  const cuda::program kernels(gpu(), test_kernels);
+  const stream work = gpu().make_stream();
+  pool results(gpu());
+  pool memory(gpu());
+  std::vector<buffer> blocks(8);
+  for (unsigned i = 0; i < 8; ++i)
+    number(kernels, work, blocks[i] = memory.allocate(8 * mib, work), i * apart);
+
+  // The second round finds the first one's view again.
+  for (unsigned round = 1; round <= 2; ++round) {
+    for (const unsigned i : {0, 2, 4, 6}) blocks[i].reset();
+    buffer stitched = memory.allocate(32 * mib, work);
+    ASSERT_EQ(memory.stats().stitched_blocks, round);
+    number(kernels, work, stitched, (8 + round) * apart);
+    const unsigned sum = checksum(kernels, work, results, stitched);
+    const std::vector<std::uint8_t> bytes = contents(work, stitched);
+    EXPECT_EQ(sum, std::accumulate(bytes.begin(), bytes.end(), 0U));
+    EXPECT_EQ(wrong_words(work, stitched, (8 + round) * apart), 0U);
+
+    number(kernels, work, stitched, 16 * apart);
+    stitched.reset();
+    for (const unsigned i : {0, 2, 4, 6})
+      number(kernels, work, blocks[i] = memory.allocate(8 * mib, work), i * apart);
+    for (unsigned i = 0; i < 8; ++i) EXPECT_EQ(wrong_words(work, blocks[i], i * apart), 0U) << i;
+  }
+  EXPECT_EQ(memory.stats().peak_held_bytes, 64 * mib);
+}
+
 TEST_F(cuda_backend, a_bad_image_name_shape_or_argument_is_an_error_that_says_so) {
   EXPECT_THAT([&] { cuda::program(gpu(), ".version 8.0\nnonsense"); },
               ThrowsMessage<error>(HasSubstr("ptxas")));
@@ -60,7 +106,25 @@ TEST_F(cuda_backend, a_program_may_go_while_its_kernel_is_queued) {
   EXPECT_THAT(contents(work, result), testing::ElementsAre(15, 0, 0, 0));
 }
 
+TEST_F(cuda_backend, tests_share_a_context_unless_the_stand_in_is_to_look_for_leaks) {
+  const auto id_of_a_test = [] {
+    const device opened = open("cuda");
+    share_context(opened);
+    unsigned long long id = 0;
+    MUST(cuCtxGetId, cuda::context(opened), &id);
+    return id;
+  };
+  close_the_gpu();
+  const unsigned long long first = id_of_a_test();
+  expect_no_other_context();
+  EXPECT_EQ(id_of_a_test() == first, contexts_are_shared());
+  expect_no_other_context();
+  use_a_new_context();
+  EXPECT_NE(id_of_a_test(), first);
+}
+
 TEST_F(cuda_backend, a_stack_is_predicted_within_2_mib_and_its_first_launch_then_takes_nothing) {
+  use_a_new_context();
   const cuda::program kernels(gpu(), test_kernels);
   const stream work = gpu().make_stream();
   const buffer result = pool(gpu()).allocate(4, work);
@@ -80,6 +144,7 @@ TEST_F(cuda_backend, a_stack_is_predicted_within_2_mib_and_its_first_launch_then
 }
 
 TEST_F(cuda_backend, a_warm_up_reserves_for_kernels_that_have_no_handle) {
+  use_a_new_context();
   const cuda::program kernels(gpu(), test_kernels);
   const stream work = gpu().make_stream();
   pool memory(gpu());

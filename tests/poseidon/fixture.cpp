@@ -8,6 +8,8 @@
 
 #include <fmt/format.h>
 
+#include "support/shared_contexts.hpp"
+
 extern const void* const weir_poseidon_fatbin;
 
 namespace weir::test {
@@ -150,6 +152,7 @@ void poseidon_on::SetUp() {
   } catch (const error& missing) {
     GTEST_SKIP() << missing.what();
   }
+  share_context(*gpu);
   if (backend == "cuda" && weir_poseidon_fatbin == nullptr) GTEST_SKIP() << "nvcc was missing";
   if (GetParam().ends_with("for_gpus")) {
     detail::access::replace_state(

@@ -4,6 +4,7 @@
 
 #include "scan/builtin.hpp"
 #include "support/metal.hpp"
+#include "support/shared_contexts.hpp"
 #include "support/sycl.hpp"
 
 extern const void* const own_scan_kernels;
@@ -129,6 +130,7 @@ void scans::SetUp() {
 #ifndef WEIR_TESTS_CUDA
   if (on("cuda")) GTEST_SKIP() << "these tests were built without CUDA 13's toolkit";
 #endif
+  share_context(gpu());
   work_ = gpu().make_stream();
   pool_.emplace(gpu());
 }

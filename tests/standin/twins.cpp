@@ -10,7 +10,18 @@
 #include <vector>
 
 #include "standin/dialect.hpp"
-// The kernels need it.
+
+namespace {
+
+/// It runs so fast that a kernel which waits for it ends within a few turns.
+long long clock64() {
+  static long long cycles = 0;
+  return cycles += 10'000'000;
+}
+
+}  // namespace
+
+// The kernels need those.
 #include "portable.h"
 // The examples' headers need that.
 #include "clusters/seeds.h"
@@ -122,7 +133,7 @@ const std::map<std::string, twin>& twins() {
   using detail::poseidon_scalar::weir_poseidon_hash;
   // clang-format off
   static const auto* const all = new std::map<std::string, twin>{
-      PLAIN(add_up), PLAIN(deep), PLAIN(shallow), PLAIN(shade),
+      PLAIN(add_up), PLAIN(deep), PLAIN(shallow), PLAIN(number_words), PLAIN(keep_busy), PLAIN(shade),
       PLAIN(filter_rows), PLAIN(filter_columns), PLAIN(laplace_columns),
       PLAIN(count_particles), PLAIN(scatter_particles), PLAIN(mark_seeds), PLAIN(gather_clusters),
       {"weir_poseidon_hash", twin_for(weir_poseidon_hash, false, false)},
