@@ -70,7 +70,9 @@ add_custom_command(OUTPUT cuda_peers.o DEPENDS scan/cuda_peers.cu scan/cuda_peer
   COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c -O3 -std=c++17 -arch=${WEIR_CUDA_ARCH} -o cuda_peers.o
           ${CMAKE_CURRENT_SOURCE_DIR}/scan/cuda_peers.cu)
 add_executable(weir_bench_cuda
+  cuda/driver_calls.cpp
   cuda/main.cpp
+  cuda/page_kind.cpp
   cuda/pointers.cpp
   cuda/rivals.cpp
   cuda/rmm.cpp

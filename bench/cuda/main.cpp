@@ -5,10 +5,15 @@
 #include "../scan/race.hpp"
 #include "../sections.hpp"
 #include "../timing.hpp"
+#include "driver.hpp"
 
 int main(int argc, char** argv) {
   using namespace weir::bench;
   constexpr std::array on_cuda{
+      section{"pages_cuda",
+              [](const real_traces&) { measure_on("cuda", "The kind of page", name_page_kind); }},
+      section{"calls_cuda",
+              [](const real_traces&) { measure_on("cuda", "Driver calls", time_driver_calls); }},
       section{"cuda", measure_cuda},
       section{"pointers_cuda", measure_pointers},
       section{"serving_cuda", measure_serving},
