@@ -1,69 +1,84 @@
-"""Trains a Llama on a GPU, eager and compiled with graphs: on weir, and on expandable segments."""
+"""gpu_llama.py eager|graphs: trains a Llama on a GPU under `python -m weir`, and on PyTorch's own
+allocator with and without expandable segments. All three must give the same bits."""
 
-import importlib.util
+import ctypes
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
-import time
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from rows import Row
 
-STEPS = 12
+JOB = Path(__file__).with_name("gpu_llama_job.py")
+
+# The fields of the job's Training.
+Run = dict[str, Any]
 
 
-def train(allocator: str, mode: str) -> dict[str, Any]:
-    import torch
-    import transformers
+def run_job(mode: str, *runner: str, expandable: bool = False) -> Run:
+    environment = os.environ | {"PYTHONHASHSEED": "0"}
+    for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"):
+        environment.pop(name, None)
+    if expandable:
+        environment["PYTORCH_ALLOC_CONF"] = "expandable_segments:True"
+    words = [sys.executable, *runner, str(JOB), mode]
+    output = subprocess.check_output(words, env=environment, text=True)
+    found: Run = json.loads(next(line for line in output.splitlines() if line.startswith('{"')))
+    return found
 
-    import weir
 
-    if allocator == "weir":
-        weir.use_in_pytorch("cuda")
-    torch.manual_seed(0)
-    shape = transformers.LlamaConfig(
-        num_hidden_layers=4, hidden_size=2048, intermediate_size=7168, num_attention_heads=16
-    )
-    with torch.device("cuda"):
-        model = transformers.AutoModelForCausalLM.from_config(shape, dtype=torch.bfloat16)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    forward = torch.compile(model, backend="cudagraphs") if mode == "graphs" else model
-    losses, seconds = [], []
-    for _ in range(STEPS):
-        start = time.perf_counter()
-        words = torch.randint(shape.vocab_size, (8, 1024), device="cuda")
-        loss = forward(words, labels=words, use_cache=False).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-        seconds.append(time.perf_counter() - start)
-    held = torch.cuda.max_memory_reserved()
-    return {"losses": losses, "time": statistics.median(seconds[STEPS // 2 :]), "memory": held}
+def difference(one: Run, other: Run) -> str | None:
+    for step, losses in enumerate(zip(one["losses"], other["losses"], strict=True), 1):
+        if losses[0] != losses[1]:
+            return (
+                f"the loss of step {step} is {' and '.join(str(float.fromhex(x)) for x in losses)}"
+            )
+    names = [name for name, digest in one["digests"].items() if other["digests"][name] != digest]
+    return f"{len(names)} tensors differ, the first being {names[0]}" if names else None
+
+
+def fault_of(ours: Run, default: Run, expandable: Run) -> str | None:
+    if not all(math.isfinite(float.fromhex(each)) for each in default["losses"]):
+        return "the job diverges on PyTorch's own allocator, so equal bits would prove nothing"
+    if found := difference(default, expandable):
+        return f"PyTorch's own two runs differ, so the job is not deterministic here: {found}"
+    if found := difference(ours, default):
+        return f"weir's run differs from PyTorch's two, which agree: {found}"
+    return None
 
 
 def compare(mode: str) -> None:
-    environment = os.environ | {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
-    ours, theirs = (
-        json.loads(subprocess.check_output([sys.executable, __file__, each, mode], env=environment))
-        for each in ("weir", "expandable")
-    )
-    for losses in zip(ours["losses"], theirs["losses"], strict=True):
-        # A GPU does not always add in the same order.
-        if not math.isclose(*losses, rel_tol=1e-2):
-            sys.exit(f"the losses differ: {losses}")
-    for what in ("time", "memory"):
-        Row("Llama", f"{mode}: {what} over expandable", ours[what] / theirs[what], 1).report()
+    with tempfile.TemporaryDirectory() as reports:
+        ours = run_job(mode, "-m", "weir", f"--reports={reports}")
+    print(f"found: {ours['stitched_blocks']} blocks were stitched")
+    Row("Llama", f"{mode}: stitched blocks", ours["stitched_blocks"], at_least=1).report()
+    default, expandable = run_job(mode), run_job(mode, expandable=True)
+    allocators = [each["allocator"] for each in (ours, default, expandable)]
+    if allocators != ["weir", "native", "native"]:
+        sys.exit(f"the three runs were on {allocators}")
+    for peer, theirs in (("PyTorch", default), ("expandable", expandable)):
+        ratio = ours["held_bytes"] / theirs["held_bytes"]
+        Row("Llama", f"{mode}: memory over {peer}", ratio, 1).report()
+
+    if hasattr(ctypes.CDLL("libcuda.so.1"), "weir_standin_calls"):
+        print("skipped: the comparison of bits and times, since the stand-in runs no kernel")
+    else:
+        for peer, theirs in (("PyTorch", default), ("expandable", expandable)):
+            ratio = ours["step_seconds"] / theirs["step_seconds"]
+            Row("Llama", f"{mode}: time over {peer}", ratio, 1).report()
+        if fault := fault_of(ours, default, expandable):
+            sys.exit(fault)
+        losses, tensors = len(ours["losses"]), len(ours["digests"])
+        print(f"found: {losses} losses and {tensors} tensors have the same bits as under PyTorch")
+    if ours["stitched_blocks"] == 0:
+        sys.exit("no block was stitched, so the job says nothing of stitching")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        print(json.dumps(train(*sys.argv[1:])))
-    elif importlib.util.find_spec("transformers") is None:
-        print("Llama is skipped, since transformers is not installed")
-    else:
-        compare("eager")
-        compare("graphs")
+    if sys.argv[1:] not in (["eager"], ["graphs"]):
+        sys.exit(__doc__)
+    compare(sys.argv[1])

@@ -1,8 +1,12 @@
-"""frameworks.py CHECK: values stay right when a framework's streams share weir's pool."""
+"""frameworks.py CHECK: whether the package and the frameworks start, and CuPy's values on weir."""
 
+import importlib.util
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
+from typing import NoReturn
+
+from machine import NOT_INSTALLED
 
 import weir
 from weir._allocator import gpu_pools
@@ -39,29 +43,6 @@ def check_package() -> None:
     expect("live bytes", pools.stats()["live_bytes"], 0)
 
 
-def check_pytorch() -> None:
-    """One stream fills a tensor and drops it, while a slower one has yet to read it."""
-    import torch
-
-    pools = weir.use_in_pytorch("cuda", budget=BUDGET)
-    writer, reader = torch.cuda.Stream(), torch.cuda.Stream()
-    extremes = []
-    for value in range(ROUNDS):
-        with torch.cuda.stream(writer):
-            filled = torch.full((ITEMS,), value, dtype=torch.int32, device="cuda")
-        reader.wait_stream(writer)
-        with torch.cuda.stream(reader):
-            torch.cuda._sleep(1_000_000)
-            extremes.append((filled.min(), filled.max()))
-        filled.record_stream(reader)
-        del filled
-    torch.cuda.synchronize()
-    for value, (least, most) in enumerate(extremes):
-        expect("a tensor's extremes", (least.item(), most.item()), (value, value))
-    expect("weir served them", 4 * ITEMS <= pools.stats()["peak_held_bytes"] <= BUDGET, True)
-    expect_refusal(torch.OutOfMemoryError, lambda: torch.empty(BUDGET, device="cuda"))
-
-
 def check_cupy() -> None:
     """Four streams that nothing orders fill and read arrays of changing sizes."""
     import cupy
@@ -81,5 +62,37 @@ def check_cupy() -> None:
     expect_refusal(MemoryError, lambda: cupy.empty(BUDGET, dtype="int32"))
 
 
+def not_installed(reason: str) -> NoReturn:
+    print(reason)
+    sys.exit(NOT_INSTALLED)
+
+
+def has_pytorch() -> None:
+    """It also compiles weir's allocator, so that no step's time goes to that."""
+    if importlib.util.find_spec("torch") is None:
+        not_installed("PyTorch is not installed")
+    import torch
+
+    if not torch.backends.cuda.is_built():
+        not_installed("this PyTorch was built without CUDA")
+    print("PyTorch", torch.__version__)
+    weir.use_in_pytorch("cuda")
+    expect("PyTorch sees a GPU", torch.cuda.is_available(), True)
+
+
+def has_cupy() -> None:
+    if importlib.util.find_spec("cupy") is None:
+        not_installed("CuPy is not installed")
+    import cupy
+
+    print("CuPy", cupy.__version__)
+    expect("CuPy sees a GPU", cupy.cuda.runtime.getDeviceCount() > 0, True)
+
+
 if __name__ == "__main__":
-    {"package": check_package, "pytorch": check_pytorch, "cupy": check_cupy}[sys.argv[1]]()
+    {
+        "package": check_package,
+        "cupy": check_cupy,
+        "has_pytorch": has_pytorch,
+        "has_cupy": has_cupy,
+    }[sys.argv[1]]()

@@ -1,6 +1,7 @@
 """Runs a program that may crash or hang, and gives its lines as they come."""
 
 import contextlib
+import json
 import os
 import queue
 import signal
@@ -8,7 +9,8 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TextIO
+from dataclasses import dataclass
+from typing import Any, TextIO
 
 # A process that is stuck inside a driver cannot be killed, so it is then left behind.
 SECONDS_TO_DIE = 3
@@ -16,6 +18,23 @@ SECONDS_TO_DIE = 3
 
 class Hung(Exception):
     """The program has not ended in time."""
+
+
+@dataclass
+class Ending:
+    lines: list[str]
+    status: int
+    fault: str | None
+
+    def has(self, text: str) -> bool:
+        return any(text in line for line in self.lines)
+
+    def json(self) -> dict[str, Any]:
+        """What the `weir` command has printed. Raises ValueError if that is not among the lines."""
+        # A driver may print warnings around it.
+        text = "\n".join(self.lines[self.lines.index("{") : self.lines.index("}") + 1])
+        found: dict[str, Any] = json.loads(text)
+        return found
 
 
 class Process:
@@ -61,6 +80,12 @@ class Process:
             print(line, file=self._log, flush=True)
             yield line
         raise Hung
+
+    def ending(self, deadline: float) -> Ending:
+        """Waits for the program, and closes it."""
+        with contextlib.closing(self):
+            lines = list(self.lines(deadline))
+            return Ending(lines, self._child.returncode, self.fault)
 
     @property
     def fault(self) -> str | None:

@@ -37,14 +37,24 @@ class StepOutcome(Outcome):
     # A benchmark's figures, as on the scoreboard, and what it had to leave out.
     rows: list[dict[str, Any]] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    # What it has learnt of the machine or the job, in words.
+    findings: list[str] = field(default_factory=list)
+
+    def end_by_its_tests(self, started: float, faults: list[str]) -> None:
+        """`faults` are those outside any test."""
+        faults = [*faults, *(f"{t.name}: {t.status}" for t in self.tests if not t.is_fine)]
+        if not faults and all(test.status != "passed" for test in self.tests):
+            faults = [*(test.detail for test in self.tests[:1]), "no test has run"]
+        self.end("failed" if faults else "passed", started, faults)
 
 
 @dataclass
 class Report:
     file: Path
+    allowed_seconds: float
     machine: dict[str, Any] = field(default_factory=dict)
     steps: list[StepOutcome] = field(default_factory=list)
-    # Why nothing could run.
+    # What has gone wrong outside any step.
     error: str | None = None
     finished: bool = False
 
@@ -57,6 +67,7 @@ class Report:
             "passed": self.passed,
             "finished": self.finished,
             "error": self.error,
+            "allowed_seconds": self.allowed_seconds,
             "machine": self.machine,
             "steps": [asdict(step) for step in self.steps],
         }

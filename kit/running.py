@@ -1,10 +1,10 @@
-"""The two ways to run a step: as one program, and as GoogleTest's tests."""
+"""The two usual ways to run a step: as one program, and as GoogleTest's tests."""
 
 import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -13,6 +13,8 @@ from report import Outcome, Status, StepOutcome
 
 TEST_LINE = re.compile(r"\[ +(RUN|OK|SKIPPED|FAILED) +\] ([^\s,]+)")
 VERDICTS: dict[str, Status] = {"OK": "passed", "SKIPPED": "skipped", "FAILED": "failed"}
+# Tests and benchmarks skip a device that will not open. Here it is known to be there.
+DRIVER_ERROR = re.compile(r"\b(CUDA_ERROR|CL)_[A-Z_]+")
 
 
 @dataclass
@@ -30,22 +32,28 @@ class Turn:
 
 
 def run_program(turn: Turn) -> None:
-    """Its lines of JSON are rows. With none, and something left out, it counts as skipped."""
+    """Its lines of JSON are rows, and those after "found: " are findings. With neither, and with
+    something left out, it counts as skipped."""
     outcome, started, output = turn.outcome, time.monotonic(), []
     with closing(Process(turn.words, turn.environment, turn.log)) as process:
         try:
             for line in process.lines(turn.deadline):
                 output.append(line)
-                if line.startswith('{"') and line.endswith("}"):
-                    outcome.rows.append(json.loads(line))
-                    turn.save()
+                if line.startswith('{"'):
+                    with suppress(ValueError):
+                        outcome.rows.append(json.loads(line))
+                        turn.save()
                 elif line.lstrip().startswith("skipped: "):
                     outcome.left_out.append(line.split(": ", 1)[1])
+                elif line.lstrip().startswith("found: "):
+                    outcome.findings.append(line.split(": ", 1)[1])
         except Hung:
             return outcome.end("timed out", started, output)
         if process.fault:
             outcome.end("failed", started, [*output, process.fault])
-        elif outcome.left_out and not outcome.rows:
+        elif any(map(DRIVER_ERROR.search, outcome.left_out)):
+            outcome.end("failed", started, outcome.left_out)
+        elif outcome.left_out and not outcome.rows and not outcome.findings:
             outcome.end("skipped", started, outcome.left_out)
         else:
             outcome.end("passed", started, [])
@@ -63,9 +71,9 @@ def run_tests(turn: Turn) -> None:
         _run_until_a_failure(turn, waiting, faults)
         if len(waiting) == before:
             break
-    faults += [f"{test.name}: {test.status}" for test in outcome.tests if not test.is_fine]
-    out_of_time = bool(waiting) and time.monotonic() >= turn.deadline
-    outcome.end("timed out" if out_of_time else "failed" if faults else "passed", started, faults)
+    outcome.end_by_its_tests(started, faults)
+    if waiting and time.monotonic() >= turn.deadline:
+        outcome.status = "timed out"
 
 
 def _list_tests(turn: Turn, faults: list[str]) -> list[str]:
@@ -102,6 +110,8 @@ def _run_until_a_failure(turn: Turn, waiting: dict[str, Outcome], faults: list[s
                     turn.save()
                 elif found and test and found[1] in VERDICTS and found[2] == test.name:
                     test.end(VERDICTS[found[1]], started, output)
+                    if test.status == "skipped" and DRIVER_ERROR.search(test.detail):
+                        test.status = "failed"
                     if not test.is_fine:
                         return
                     test, output = None, []

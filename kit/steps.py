@@ -1,15 +1,18 @@
 """What the kit does, in order. Add a check by adding a step."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from running import Turn, run_program, run_tests
+from sanitizer import run_under_the_sanitizer
+from traces import verify_traces
 
 KIT = Path(__file__).resolve().parents[1]
-PARTS = ("tests", "benchmarks", "frameworks")
+# The most telling comes first.
+PARTS = ("tests", "frameworks", "traces", "benchmarks", "jobs")
 
 Need = Literal["hardware", "opencl", "pytorch", "cupy"]
 
@@ -18,15 +21,11 @@ Need = Literal["hardware", "opencl", "pytorch", "cupy"]
 class Step:
     part: str
     name: str
-    # Its share of the time, beside those of the steps that are still to come.
+    # Its share of the time, beside those of the steps that are still to come. A part has 100.
     share: float
     words: list[str]
     run: Callable[[Turn], None] = run_program
-    need: Need | None = None
-
-    @property
-    def is_python(self) -> bool:
-        return self.words[0] == sys.executable
+    needs: tuple[Need, ...] = ()
 
 
 def native(name: str, *arguments: str) -> list[str]:
@@ -37,44 +36,71 @@ def python(script: str, *arguments: str) -> list[str]:
     return [sys.executable, "-B", "-u", str(KIT / script), *arguments]
 
 
-def environment_for(is_python: bool, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Python does not get the kit's libraries, which would hide those of its own packages."""
-    name, folder = ("PYTHONPATH", "python") if is_python else ("LD_LIBRARY_PATH", "lib")
-    return {name: ":".join(filter(None, [str(KIT / folder), inherited.get(name)]))}
-
-
-def all_steps(traces: Path) -> list[Step]:
-    def tests(name: str, share: float, program: str, chosen: str, need: Need | None = None) -> Step:
+def _tests() -> list[Step]:
+    def tests(name: str, share: float, program: str, chosen: str, *needs: Need) -> Step:
         words = native(program, f"--gtest_filter={chosen}")
-        return Step("tests", name, share, words, run_tests, need)
+        return Step("tests", name, share, words, run_tests, needs)
 
-    def benchmark(name: str, share: float, section: str, need: Need | None = None) -> Step:
-        words = native("weir_bench_cuda", str(traces), section)
-        return Step("benchmarks", name, share, words, need=need)
-
-    def framework(name: str, share: float, need: Need, script: str, *arguments: str) -> Step:
-        return Step("frameworks", name, share, python(script, *arguments), need=need)
-
-    sample = str(KIT / "samples" / "transformer.json.gz")
-    on_cuda = "*/cuda*:cuda_abi.*:cuda_backend.*"
+    samples = KIT / "samples"
+    replay = native("weir", "replay", str(samples / "transformer.json.gz"), "--device=cuda")
     return [
-        tests("cuda_tests", 13, "weir_device_tests", on_cuda),
-        tests("poseidon_tests", 4, "weir_poseidon_tests", "*/cuda"),
-        Step("tests", "replay", 1, native("weir", "replay", sample, "--device=cuda", "--verify")),
-        tests("opencl_tests", 4, "weir_device_tests", "*/opencl", "opencl"),
-        tests("opencl_poseidon_tests", 2, "weir_poseidon_tests", "*/opencl", "opencl"),
-        benchmark("allocators", 7, "cuda"),
-        benchmark("pointers", 1, "pointers_cuda"),
-        benchmark("serving", 2, "serving_cuda"),
-        benchmark("scans", 4, "scan_cuda", "hardware"),
-        benchmark("poseidon", 5, "poseidon_cuda", "hardware"),
-        benchmark("poseidon_shapes", 3, "shapes_cuda", "hardware"),
-        benchmark("opencl_poseidon_shapes", 3, "shapes_opencl", "opencl"),
-        Step("frameworks", "package", 1, python("kit/frameworks.py", "package")),
-        framework("pytorch_streams", 2, "pytorch", "kit/frameworks.py", "pytorch"),
-        framework("cupy_streams", 2, "cupy", "kit/frameworks.py", "cupy"),
-        framework("cupy_example", 1, "cupy", "examples/adapters/with_cupy.py"),
-        framework("growth", 2, "pytorch", "bench/gpu_footprint.py", "growth", "ragged_steps"),
-        framework("llama", 6, "pytorch", "bench/gpu_llama.py"),
-        framework("training", 4, "pytorch", "bench/pytorch.py", "--device=cuda", "--rounds=2"),
+        Step("tests", "page_kind", 4, native("weir_bench_cuda", str(samples), "pages_cuda")),
+        Step("tests", "replay", 4, [*replay, "--verify"]),
+        Step("tests", "driver_calls", 10, native("weir_bench_cuda", str(samples), "calls_cuda")),
+        Step("tests", "sanitizer", 10, native("weir_planted_overrun"), run_under_the_sanitizer),
+        tests("cuda_tests", 46, "weir_device_tests", "*/cuda*:cuda_abi.*:cuda_backend.*"),
+        tests("poseidon_tests", 9, "weir_poseidon_tests", "*/cuda"),
+        tests("opencl_tests", 10, "weir_device_tests", "*/opencl", "opencl"),
+        tests("opencl_poseidon_tests", 7, "weir_poseidon_tests", "*/opencl", "opencl"),
+    ]
+
+
+def _frameworks() -> list[Step]:
+    def step(name: str, share: float, words: list[str], *needs: Need) -> Step:
+        return Step("frameworks", name, share, words, needs=needs)
+
+    checks = ("streams", "graphs", "mem_pool", "sleep", "sent")
+    return [
+        step("package", 3, python("kit/frameworks.py", "package")),
+        *(step(f"pytorch_{c}", 8, python("kit/pytorch_checks.py", c), "pytorch") for c in checks),
+        step("llama", 18, python("bench/gpu_llama.py", "eager"), "pytorch"),
+        step("llama_graphs", 27, python("bench/gpu_llama.py", "graphs"), "pytorch"),
+        step("cupy_streams", 7, python("kit/frameworks.py", "cupy"), "hardware", "cupy"),
+        step("cupy_example", 5, python("examples/adapters/with_cupy.py"), "hardware", "cupy"),
+    ]
+
+
+def _benchmarks(traces: Path) -> list[Step]:
+    def step(name: str, share: float, section: str, *needs: Need) -> Step:
+        words = native("weir_bench_cuda", str(traces), section)
+        return Step("benchmarks", name, share, words, needs=needs)
+
+    return [
+        step("pointers", 8, "pointers_cuda"),
+        step("serving", 12, "serving_cuda"),
+        step("scans", 12, "scan_cuda", "hardware"),
+        step("poseidon", 15, "poseidon_cuda", "hardware"),
+        step("poseidon_shapes", 8, "shapes_cuda", "hardware"),
+        step("allocators", 35, "cuda"),
+        step("opencl_poseidon_shapes", 10, "shapes_opencl", "opencl"),
+    ]
+
+
+def _jobs() -> list[Step]:
+    growth = python("bench/gpu_footprint.py", "growth", "ragged_steps")
+    training = python("bench/pytorch.py", "--device=cuda", "--rounds=2")
+    return [
+        Step("jobs", "growth", 60, growth, needs=("pytorch",)),
+        Step("jobs", "training", 40, training, needs=("pytorch",)),
+    ]
+
+
+def all_steps(traces: Path | None) -> list[Step]:
+    verifying = Step("traces", "traces", 100, native("weir", str(traces)), verify_traces)
+    return [
+        *_tests(),
+        *_frameworks(),
+        *([verifying] if traces else []),
+        *_benchmarks(traces or KIT / "samples"),
+        *_jobs(),
     ]

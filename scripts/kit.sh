@@ -21,6 +21,8 @@ configure_for_kit() {
 }
 
 test_kit() {
+  require_pytorch
+  compile release weir_standin_runtime
   cd "$root/tests/kit"
   WEIR_KIT=$kit WEIR_STAND_IN=$root/build/release/standin "$pytorch/bin/python" -B -m unittest -v kit_test
 }
@@ -29,20 +31,21 @@ gpu_kit() {
   (($# == 0)) || refuse_usage
   install_for_kit
   configure_for_kit
-  compile release weir_{cli,device_tests,poseidon_tests,bench_cuda,python}
+  compile release weir_{cli,device_tests,poseidon_tests,bench_cuda,planted_overrun,python}
 
   local made=$kit.partial
   rm -rf "$made"
   mkdir -p "$made"/{bin,lib}
   cd "$root"
-  cp build/release/bin/weir{,_device_tests,_poseidon_tests,_bench_cuda} "$made/bin"
+  cp build/release/bin/weir{,_device_tests,_poseidon_tests,_bench_cuda,_planted_overrun} "$made/bin"
   ldd "$made"/bin/* | awk '$2 == "=>" { print $3 }' | sort -u | grep -vE "$system_libraries" |
     xargs -d '\n' cp -t "$made/lib"
   cp --parents LICENSE kit/*.py bench/{pytorch,rows,gpu_*}.py examples/adapters/with_{cupy,pytorch}.py \
     python/weir/{*.py,pytorch/*} samples/transformer.json.gz "$made"
   cp build/release/python/libweir_python.so "$made/python/weir"
   strip "$made"/bin/* "$made"/python/weir/*.so
-  tar -czf "$made/programs.tar.gz" -C "$made" --remove-files bin lib
+  install -D kit/weir "$made/python/weir/bin/weir"
+  tar -czf "$made/programs.tar.gz" -C "$made" --remove-files bin lib python/weir/bin
   cp kit/run "$made"
   git describe --always --dirty >"$made/commit" 2>/dev/null || echo unknown >"$made/commit"
   rm -rf "$kit"

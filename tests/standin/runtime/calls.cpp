@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "standin/machine.hpp"
@@ -13,6 +14,7 @@ using namespace weir::standin;
 namespace {
 
 /// A longer copy or fill is made only at its two ends, so that a job of 70 GiB needs no such host.
+/// WEIR_STANDIN_WHOLE_COPIES lifts that.
 constexpr std::size_t most_moved_bytes = std::size_t{1} << 20;
 constexpr std::size_t end_bytes = 256;
 
@@ -60,8 +62,10 @@ cudaError_t in_context_of(cudaEvent_t event, Call call) {
 /// Calls `move(offset, bytes)` for the parts that are really moved.
 template <class Move>
 cudaError_t at_the_ends(std::size_t bytes, Move move) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes it
+  static const bool whole = std::getenv("WEIR_STANDIN_WHOLE_COPIES") != nullptr;
   return on_gpu([&] {
-    if (bytes <= most_moved_bytes) return bytes != 0 ? move(0, bytes) : CUDA_SUCCESS;
+    if (whole || bytes <= most_moved_bytes) return bytes != 0 ? move(0, bytes) : CUDA_SUCCESS;
     const CUresult first = move(0, end_bytes);
     return first == CUDA_SUCCESS ? move(bytes - end_bytes, end_bytes) : first;
   });
