@@ -35,7 +35,7 @@ tidy() {
       examples/adapters/containers.cpp tests/long/{fuzz_,avx512/}*.cpp tests/promise/*/!(*_sycl).cpp \
       src/backends/cuda/no_kernels.cpp
   } | awk '!seen[$0]++' | xargs -d '\n' -n 1 -P "$cores" \
-    "$clang_tidy" --quiet -p "${database%/*}" --extra-arg={-I"$root/tests",-Wno-deprecated-declarations} \
+    "$clang_tidy" --quiet -p "${database%/*}" --extra-arg={-I"$root"/{tests,src},-Wno-deprecated-declarations} \
     --extra-arg={-Xclang,-analyzer-config,-Xclang,"$1"} \
     --extra-arg=-idirafter{"$oneapi","$onedpl"}/include 2>&1 | sed '/ generated\.$/d'
 }

@@ -1,7 +1,7 @@
 # The tests that take too long for CI. ./dev reads this file.
 
-long_parts=(kit examples sycl wheel counts unfiltered sector avx512 limits soak pytorch shared analyser
-  clang newest rusticl hip windows arm64 macos fuzz)
+long_parts=(kit examples sycl wheel counts unfiltered sector avx512 limits simulation soak pytorch shared
+  analyser clang newest rusticl hip windows arm64 macos fuzz)
 
 long_kit() {
   require_pytorch
@@ -73,15 +73,21 @@ long_limits() {
   WEIR=$root/build/release/bin/weir python3 -B -m unittest -v limits_test
 }
 
+long_simulation() {
+  configure asserting
+  compile asserting weir_simulation
+  "$root/build/asserting/bin/weir_simulation" 100000000
+}
+
 long_soak() {
-  configure release -DWEIR_BUILD_TESTS=ON
-  compile release weir_soak
-  local seed soak=$root/build/release/bin/weir_soak
+  configure asserting
+  compile asserting weir_soak
+  local seed soak=$root/build/asserting/bin/weir_soak standin=$root/build/asserting/standin
   for seed in {1..10}; do "$soak" sim 100000000 "$seed"; done
   "$soak" cpu 20000000
   "$soak" opencl 20000000
-  if [[ -e $root/build/release/standin/libcuda.so.1 ]]; then
-    LD_LIBRARY_PATH=$root/build/release/standin WEIR_STANDIN_MIB=16384 "$soak" cuda 20000000
+  if [[ -e $standin/libcuda.so.1 ]]; then
+    LD_LIBRARY_PATH=$standin WEIR_STANDIN_MIB=16384 "$soak" cuda 20000000
   else
     echo "cuda: skipped, since the stand-in needs CUDA 13's toolkit"
   fi

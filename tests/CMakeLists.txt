@@ -248,6 +248,7 @@ add_python_test(explain.training explain training_test)
 add_python_test(explain.what_if explain what_if_test.WhatIf)
 add_python_test(explain.files explain files_test)
 add_subdirectory(long)
+add_subdirectory(simulation)
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR CMAKE_CROSSCOMPILING)
   return()

@@ -14,8 +14,6 @@
 #include "rivals.hpp"
 #include "support/drivers.hpp"
 
-extern const void* const bench_kernels;
-
 namespace weir::bench {
 namespace {
 

@@ -11,6 +11,8 @@
 
 #include "../workloads.hpp"
 
+extern const void* const bench_kernels;
+
 namespace weir::bench {
 
 /// A function of the driver's, found at run time so that the benchmark starts without one.

@@ -14,8 +14,6 @@
 #include "core/sizes.hpp"
 #include "rivals.hpp"
 
-extern const void* const bench_kernels;
-
 namespace weir::bench {
 namespace {
 

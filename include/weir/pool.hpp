@@ -21,6 +21,7 @@
 namespace weir {
 
 namespace detail {
+class recording_switch;
 class sleep_state;
 class spill_state;
 }  // namespace detail
@@ -203,6 +204,7 @@ class WEIR_API pool {
   std::unique_ptr<detail::pool_state, abandon> state_;
   std::unique_ptr<detail::spill_state> spill_;
   std::unique_ptr<detail::sleep_state> sleep_;
+  std::unique_ptr<detail::recording_switch> recording_;
 };
 
 /// The pool that scratchpads draw on unless they are given one. It is made on first use, without a

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "allocators.hpp"
+#include "device/graphs.hpp"
 #include "interop/pointer_pool_state.hpp"
 #include "layout.hpp"
 #include "tensor_client.hpp"
@@ -58,35 +59,13 @@ class pool_for_pytorch final : public gpu_memory {
             now.host_waits};
   }
 
-  void reset_peak() override {
-    pool_.with_parts([](pool_parts& parts, may_unlock) {
-      parts.stats.peak_held_bytes = parts.stats.held_bytes;
-    });
-  }
-
-  std::size_t room() override {
-    pool_.device().reconcile();
-    return pool_.with_parts([](pool_parts& parts, may_unlock) {
-      return parts.source->room() +
-             excess(parts.stats.held_bytes, parts.stats.live_bytes + parts.order.graph_bytes());
-    });
-  }
-
-  void set_cap(std::size_t bytes) override {
-    pool_.with_parts([&](pool_parts& parts, may_unlock) { parts.source->set_cap(bytes); });
-  }
+  void reset_peak() override { pool_.reset_peak_held(); }
+  std::size_t room() override { return pool_.usable_bytes(); }
+  void set_cap(std::size_t bytes) override { pool_.set_cap(bytes); }
 
   // A fence that the trim itself made would not be passed when it looks.
   void empty() override {
-    if (pool_.device().capturing()) return;
-    pool_.with_parts([](pool_parts& parts, may_unlock lock) {
-      wait_list frees = parts.order.make_wait_list();
-      parts.order.streams().for_each([&](stream_id id) {
-        const stream_record& each = parts.order.streams()[id];
-        if (each.can_reach(each.last_free)) frees.add(id, each.last_free);
-      });
-      frees.block_host(lock);
-    });
+    pool_.settle_frees(true);
     own_.pool().trim();
   }
 
@@ -98,9 +77,7 @@ class pool_for_pytorch final : public gpu_memory {
 
   // What was freed before must be fenced while it can be, or the graph could not have it.
   std::shared_ptr<void> declare_capture() override {
-    pool_.with_parts([](pool_parts& parts, may_unlock lock) {
-      if (!parts.device.capturing()) parts.order.collect(no_stream, lock);
-    });
+    pool_.settle_frees(false);
     capture_book& captures = pool_.device().captures();
     captures.declare(nullptr, nullptr);
     return {&captures, [](capture_book* book) { book->end(nullptr); }};
@@ -118,23 +95,14 @@ class pool_for_pytorch final : public gpu_memory {
     pool_.retake_address(block, places);
   }
 
-  std::vector<stretch> layout() override {
-    return pool_.with_parts([](pool_parts& parts, may_unlock) { return layout_of(parts); });
-  }
+  std::vector<stretch> layout() override { return stretches_of(pool_.layout()); }
 
   void watch(bool wanted) override {
-    pool_.with_parts([&](pool_parts& parts, may_unlock) {
-      if (!log_) log_ = std::make_shared<change_log>(parts.blocks);
-      parts.observers.remove(*log_);
-      wanted ? parts.observers.add(log_) : log_->changes.clear();
-    });
+    pool_.remove_observer(*log_);
+    wanted ? pool_.add_observer(log_) : void(log_->take());
   }
 
-  std::vector<change> take_changes() override {
-    return pool_.with_parts([&](pool_parts&, may_unlock) {
-      return log_ ? std::exchange(log_->changes, {}) : std::vector<change>();
-    });
-  }
+  std::vector<change> take_changes() override { return log_->take(); }
 
   std::string share(void* address) override { return offer_block(pool_, address); }
 
@@ -162,7 +130,7 @@ class pool_for_pytorch final : public gpu_memory {
   cuda::pointer_pool careful_;
   pointer_pool_state& front_ = access::state(own_);
   pool_state& pool_ = front_.state();
-  std::shared_ptr<change_log> log_;
+  std::shared_ptr<change_log> log_ = std::make_shared<change_log>();
 };
 
 }  // namespace

@@ -1,53 +1,34 @@
 #include "layout.hpp"
 
-#include <algorithm>
-#include <unordered_set>
+#include <mutex>
+#include <utility>
 
 namespace weir::python {
-namespace {
 
-using namespace detail;
+using detail::pool_event;
 
-std::uintptr_t address_of(const offset_allocator& blocks, block_id id) {
-  return blocks.segments()[blocks[id].segment].address + blocks[id].offset;
-}
-
-}  // namespace
-
-std::vector<stretch> layout_of(const pool_parts& pool) {
+std::vector<stretch> stretches_of(const detail::pool_layout& pool) {
   std::vector<stretch> all;
-  std::unordered_set<block_id> pieces;
-  pool.source->views().for_each([&](const stitched_view& view) {
-    if (view.pieces.empty()) return;
-    all.push_back({view.memory->address() + view.block.begin, view.block.size(), true, nullptr});
-    pieces.insert(view.pieces.begin(), view.pieces.end());
-  });
-  pool.blocks.for_each([&](block_id id) {
-    const block& each = pool.blocks[id];
-    if (!each.has_memory() || pieces.contains(id)) return;
-    const void* const owner = each.has_owner() ? pool.order.streams()[each.owner()].graph : nullptr;
-    all.push_back({address_of(pool.blocks, id), each.size, each.shelf == shelf::live, owner});
-  });
-  std::sort(all.begin(), all.end(),
-            [](const stretch& a, const stretch& b) { return a.address < b.address; });
+  all.reserve(pool.blocks.size());
+  for (const auto& each : pool.blocks)
+    all.push_back({each.address, each.bytes, each.is_live, each.graph});
   return all;
 }
 
-bool change_log::note(const pool_event& event) noexcept try {
-  if (event.what == pool_event::held || event.what == pool_event::released) {
-    changes.push_back({event.what == pool_event::held, event.memory->address() + event.bytes.begin,
-                       event.bytes.size()});
-  }
-  if (event.view == nullptr) return true;
-  const bool is_new = event.what == pool_event::allocated;
-  const change whole{is_new, event.memory->address() + event.bytes.begin, event.bytes.size()};
-  if (!is_new) changes.push_back(whole);
-  for (const block_id id : event.view->pieces)
-    changes.push_back({!is_new, address_of(blocks_, id), blocks_[id].size});
-  if (is_new) changes.push_back(whole);
-  return true;
-} catch (const std::bad_alloc&) {
-  return true;
+void change_log::note(const pool_event& event) {
+  const bool is_of_a_block = event.stream != nullptr;
+  if (is_of_a_block && event.pieces.empty()) return;
+  const bool is_gain = event.what == pool_event::allocated || event.what == pool_event::held;
+  const std::lock_guard lock(lock_);
+  if (!is_gain) changes_.push_back({false, event.address, event.bytes});
+  for (const detail::extent& each : event.pieces)
+    changes_.push_back({!is_gain, each.begin, each.size()});
+  if (is_gain) changes_.push_back({true, event.address, event.bytes});
+}
+
+std::vector<change> change_log::take() {
+  const std::lock_guard lock(lock_);
+  return std::exchange(changes_, {});
 }
 
 }  // namespace weir::python

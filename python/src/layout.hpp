@@ -4,24 +4,23 @@
 
 #include <vector>
 
-#include "memory/pool/pool_parts.hpp"
+#include "core/locks.hpp"
+#include "memory/pool/observer.hpp"
 #include "pytorch/bridge.hpp"
 
 namespace weir::python {
 
-std::vector<stretch> layout_of(const detail::pool_parts& pool);
+std::vector<stretch> stretches_of(const detail::pool_layout& pool);
 
-/// Use it under the pool's lock.
 class change_log final : public detail::pool_observer {
  public:
-  explicit change_log(const detail::offset_allocator& blocks) : blocks_(blocks) {}
-
-  bool note(const detail::pool_event& event) noexcept override;
-
-  std::vector<change> changes;
+  void note(const detail::pool_event& event) override;
+  /// Those since the last call.
+  std::vector<change> take();
 
  private:
-  const detail::offset_allocator& blocks_;
+  detail::brief_lock lock_;
+  std::vector<change> changes_;
 };
 
 }  // namespace weir::python

@@ -9,7 +9,7 @@
 #include "c/boundary.hpp"
 #include "device/access.hpp"
 #include "interop/pointer_pool_state.hpp"
-#include "memory/sleep/sleep_state.hpp"
+#include "memory/several_pools.hpp"
 #include "tensor_server.hpp"
 
 namespace weir::python {

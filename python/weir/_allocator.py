@@ -4,7 +4,7 @@ import atexit
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from decimal import Decimal
 
@@ -42,6 +42,7 @@ class Allocator:
         self._budget = budget
         self._checked = checked or os.environ.get("WEIR_CHECKED") in ("1", "separate")
         self._pools = c_void_p()
+        self._before_a_wake: list[Callable[[], object]] = []
         call("py_make", on_host, budget or 0, checked, byref(self._pools))
         if self._checked:
             atexit.register(self._report_faults, os.getpid())
@@ -97,6 +98,8 @@ class Allocator:
         """Takes the memory again: all of it, or what those labels need. Raises MemoryError if the
         device has no room, and can then be called again. A label that no tensor has is a
         ValueError."""
+        for each in self._before_a_wake:
+            each()
         call("py_wake", self._pools, -1 if index is None else index, *_array(labels))
 
     def start_recording(

@@ -42,6 +42,7 @@ def use_in_pytorch(
     hook.weir_install(c_void_p(library.weir_py_bridge()))
     if device == "cuda":
         _labels.listeners.append(hook.weir_note_label)
+        pools._before_a_wake.append(hook.weir_end_unused_pools)
     _in_pytorch.add(device)
     return pools
 

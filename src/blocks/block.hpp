@@ -23,6 +23,18 @@ using segment_id = std::uint32_t;
 using shelf_id = std::uint16_t;
 
 inline constexpr block_id no_block = 0;
+/// That of a record which is not in use.
+inline constexpr segment_id no_segment = UINT32_MAX;
+
+/// Names bytes of one segment by their offsets, which keep their meaning whatever is cut or merged.
+struct run {
+  segment_id segment = 0;
+  extent bytes;
+  /// A block that was near them. It only saves time: a wrong one changes no result.
+  block_id hint = no_block;
+
+  [[nodiscard]] run with(extent other_bytes) const { return {segment, other_bytes, hint}; }
+};
 
 namespace shelf {
 

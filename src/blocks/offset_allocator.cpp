@@ -15,24 +15,45 @@ block_id offset_allocator::take_aligned(std::size_t size, std::size_t alignment,
     const block_id hole = best_hole(shelf_with_best_hole(least, owner), least);
     return hole != no_block ? hole : first_spare(least, owner);
   };
+  const auto place_in = [&](block_id id) {
+    const std::size_t begin = aligned_offset({blocks_[id].segment, blocks_[id].bytes()}, alignment);
+    return run{blocks_[id].segment, {begin, begin + size}, id};
+  };
   block_id id = best_fit(size);
-  if (id != no_block && aligned_offset(id, alignment) + size > blocks_[id].end()) {
+  if (id != no_block && place_in(id).bytes.end > blocks_[id].end())
     id = best_fit(size + alignment - granule);
-  }
   if (id == no_block) return no_block;
   reserve(2);
-  const std::size_t begin = aligned_offset(id, alignment);
-  id = set_aside(id, {begin, begin + size}, owner);
+  id = set_aside(place_in(id), owner);
   hand_out(id);
   return id;
 }
 
 void offset_allocator::park(block_id id, shelf_id owner, std::uint64_t freed_in) {
   block& freed = blocks_[id];
-  assert(freed.shelf == shelf::live || freed.shelf == shelf::set_aside);
+  assert(freed.shelf == shelf::live || freed.shelf == shelf::set_aside || freed.is_parked());
+  if (freed.is_parked()) unfile(id);
   freed.shelf = shelf::parked_by(owner);
   freed.freed_in = freed_in;
   index(freed.shelf).insert(blocks_, id);
+}
+
+void offset_allocator::join_parked(block_id id) {
+  assert(blocks_[id].is_parked() && !blocks_[id].is_shared);
+  const shelf_id on = blocks_[id].shelf;
+  const auto joins = [&](block_id other) {
+    return blocks_[other].shelf == on && !blocks_[other].is_shared;
+  };
+  unfile(id);
+  for (const block_id other : {blocks_[id].after, blocks_[id].before}) {
+    if (!joins(other)) continue;
+    unfile(other);
+    const std::uint64_t later = std::max(blocks_[id].freed_in, blocks_[other].freed_in);
+    if (other == blocks_[id].before) id = other;
+    blocks_[id].freed_in = later;
+    absorb_next(id);
+  }
+  index(on).insert(blocks_, id);
 }
 
 void offset_allocator::move_to(block_id id, shelf_id owner, std::uint64_t freed_in) {
@@ -80,10 +101,10 @@ block_id offset_allocator::cut_parked(block_id id, std::size_t at) {
   return upper;
 }
 
-block_id offset_allocator::set_aside(block_id first, extent bytes, shelf_id owner) {
-  block_id id = first;
-  while (blocks_[id].end() <= bytes.begin) id = blocks_[id].after;
-  assert(blocks_[id].is_free() && blocks_[id].offset <= bytes.begin);
+block_id offset_allocator::set_aside(const run& free, shelf_id owner) {
+  const extent bytes = free.bytes;
+  block_id id = first_of(free);
+  assert(blocks_[id].is_free() && bytes.size() != 0);
   unfile(id);
   block_id front = no_block;
   if (blocks_[id].offset < bytes.begin) {
@@ -234,8 +255,10 @@ void offset_allocator::list_near(shelf_id on, std::size_t size, std::size_t most
     for (const segment_id range : ranges_) ids.push_back(segments_[range].frontier);
     return;
   }
-  index(on).list_upwards(blocks_, size, most, ids);
-  index(on).list_downwards(blocks_, size, most, ids, least);
+  if (!index(on).empty()) {
+    if (size != size_index::largest_size) index(on).list_upwards(blocks_, size, most, ids);
+    index(on).list_downwards(blocks_, size, most, ids, least);
+  }
   if (on != shelf::idle && (on < shelf::first_owner || on % 2 != 0)) return;
   std::array left{most, most};  // too small, and large enough
   for (const segment_id each : with_spares_) {
@@ -253,9 +276,9 @@ std::vector<block_id> offset_allocator::list(shelf_id on) const {
   return ids;
 }
 
-std::size_t offset_allocator::aligned_offset(block_id id, std::size_t alignment) const {
-  const std::uintptr_t address = segments_[blocks_[id].segment].address;
-  return round_up(address + blocks_[id].offset, alignment) - address;
+std::size_t offset_allocator::aligned_offset(const run& from, std::size_t alignment) const {
+  const std::uintptr_t address = segments_[from.segment].address;
+  return round_up(address + from.bytes.begin, alignment) - address;
 }
 
 bool offset_allocator::idle_fits_better(std::size_t size, shelf_id owner) const {

@@ -55,7 +55,7 @@ class offset_allocator {
 
   const block& operator[](block_id id) const { return blocks_[id]; }
   [[nodiscard]] const std::vector<segment>& segments() const { return segments_; }
-  /// No block's number is as large.
+  /// In use or not.
   [[nodiscard]] std::size_t record_count() const { return blocks_.count(); }
   void mark_shared(block_id id, bool shared) { blocks_[id].is_shared = shared; }
 
@@ -94,8 +94,10 @@ class offset_allocator {
     file(merge(id, owner, holes), holes);
   }
 
-  /// Frees a block that is live or set aside, without merging it.
+  /// Frees a block that is live or set aside, or moves a parked one, without merging it.
   void park(block_id id, shelf_id owner, std::uint64_t freed_in);
+  /// Merges a parked block with the neighbours on its shelf, but for those that are shared.
+  void join_parked(block_id id);
   /// Moves a parked or idle block to an owner's shelf, where it merges.
   void move_to(block_id id, shelf_id owner, std::uint64_t freed_in);
   /// Makes idle a block that has memory or is arriving. It merges with idle neighbours and with
@@ -109,10 +111,10 @@ class offset_allocator {
   /// Cuts a parked block in two, and gives the upper part. Needs `reserve(1)`.
   block_id cut_parked(block_id id, std::size_t at);
 
-  /// Sets `bytes` aside as one block. They lie in free blocks from `first` on, and cover any parked
-  /// one whole. What is left at the ends merges only with idle blocks and those of `owner`, so the
-  /// first block of a run keeps its id. Needs `reserve(2)`.
-  block_id set_aside(block_id first, extent bytes, shelf_id owner);
+  /// Sets the bytes aside as one block. They lie in free blocks, and cover any parked one whole.
+  /// What is left at the ends merges only with idle blocks and those of `owner`. Needs
+  /// `reserve(2)`.
+  block_id set_aside(const run& free, shelf_id owner);
   /// Makes a block in transit live.
   void hand_out(block_id id);
 
@@ -121,6 +123,11 @@ class offset_allocator {
   /// Makes a block in transit vacant.
   void vacate(block_id id);
 
+  /// The id that the next one will have.
+  [[nodiscard]] segment_id next_segment() const {
+    return unused_segments_.empty() ? static_cast<segment_id>(segments_.size())
+                                    : unused_segments_.back();
+  }
   /// Adds a segment that is one block: idle, or a frontier. Gives that block.
   block_id add_segment(segment added, shelf_id state);
   /// Lets requests of `size` bytes or more take the segment's spare after all.
@@ -149,6 +156,8 @@ class offset_allocator {
   shelf_id add_owner();
   /// Makes sure that `count` blocks can be split off without allocating.
   void reserve(std::size_t count);
+  /// The id that the next of those will have.
+  [[nodiscard]] block_id next_record() const { return unused_; }
 
   /// The shelf's best hole for `size` bytes, or `no_block`. Spares do not count.
   [[nodiscard]] block_id best_hole(shelf_id on, std::size_t size) const {
@@ -156,6 +165,7 @@ class offset_allocator {
   }
   /// That hole, or else the shelf's first spare that fits.
   [[nodiscard]] block_id best_on(shelf_id on, std::size_t size) const;
+  [[nodiscard]] bool has_holes(shelf_id on) const { return !index(on).empty(); }
   /// Whether any shelf has a spare whose size is in that range.
   [[nodiscard]] bool has_spare_of(extent sizes) const;
   /// Appends the shelf's blocks that are nearest to `size`: up to `most` on either side of it, and
@@ -169,14 +179,17 @@ class offset_allocator {
     list_near(on, size_index::largest_size, most, ids, least);
   }
   [[nodiscard]] std::vector<block_id> list(shelf_id on) const;
-  /// The first offset in the block, or after it, whose address is aligned.
-  [[nodiscard]] std::size_t aligned_offset(block_id id, std::size_t alignment) const;
+  /// The first offset from the run's on whose address is aligned.
+  [[nodiscard]] std::size_t aligned_offset(const run& from, std::size_t alignment) const;
 
-  /// Whether it is still one of the segment's blocks, and begins no later than `offset`.
-  [[nodiscard]] bool leads_to(block_id id, segment_id segment, std::size_t offset) const {
-    const block& here = blocks_[id];
-    return here.segment == segment && here.offset <= offset &&
-           id == (here.before == no_block ? segments_[segment].first : blocks_[here.before].after);
+  /// The block that has the run's first byte in it, or else the segment's last.
+  [[nodiscard]] block_id first_of(const run& named) const {
+    const bool is_near = named.hint != no_block && blocks_[named.hint].segment == named.segment;
+    block_id id = is_near ? named.hint : segments_[named.segment].first;
+    while (blocks_[id].offset > named.bytes.begin) id = blocks_[id].before;
+    while (blocks_[id].end() <= named.bytes.begin && blocks_[id].after != no_block)
+      id = blocks_[id].after;
+    return id;
   }
 
   /// Calls `visit(id)` for every block, each segment's in their order.
@@ -310,7 +323,7 @@ class offset_allocator {
 
   void discard(block_id id) {
     assert(!blocks_[id].is_shared && !blocks_[id].is_spare);
-    blocks_[id].shelf = shelf::set_aside;
+    blocks_[id].segment = no_segment;
     blocks_[id].after = std::exchange(unused_, id);
   }
 

@@ -15,7 +15,7 @@ void offset_allocator::check() const {
   std::size_t records = 1;
   for (block_id id = unused_; id != no_block; id = blocks_[id].after) {
     require(++records <= blocks_.count(), "an unused record is listed once");
-    require(blocks_[id].shelf == shelf::set_aside, "an unused record is on no shelf");
+    require(blocks_[id].segment == no_segment, "an unused record is in no segment");
   }
 
   std::vector<block_id> shelved;

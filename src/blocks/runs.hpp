@@ -10,29 +10,17 @@
 
 namespace weir::detail {
 
-/// Bytes of one segment. `first` is the block that has the first of them, or one before it, and
-/// means nothing once the pool's lock has been released.
-struct run {
-  block_id first = no_block;
-  segment_id segment = 0;
-  extent bytes;
-};
-
 inline run whole_block(const offset_allocator& blocks, block_id id) {
-  return {id, blocks[id].segment, blocks[id].bytes()};
+  return {blocks[id].segment, blocks[id].bytes(), id};
 }
 
 /// Calls `visit(run)` once for each run of blocks that `admits` which has one of the seeds in it.
 /// It reorders the seeds. `visit` must not change the allocator.
-///
-/// Streams get on without the pool's lock, so `admits` may change its mind about a block. One that
-/// has ended a run stays out all the same, and so runs neither overlap nor touch.
 template <class Admits, class Visit>
 void for_each_run(const offset_allocator& blocks, std::span<block_id> seeds, Admits admits,
                   Visit visit) {
-  block_id refused = no_block;  // the one after the last run
   const auto continues = [&](block_id id) {
-    return blocks[id].shelf >= shelf::frontier && id != refused && admits(id);
+    return blocks[id].shelf >= shelf::frontier && admits(id);
   };
   std::sort(seeds.begin(), seeds.end(), [&](block_id a, block_id b) {
     return std::pair(blocks[a].segment, blocks[a].offset) <
@@ -46,19 +34,16 @@ void for_each_run(const offset_allocator& blocks, std::span<block_id> seeds, Adm
     block_id first = last = seed;
     while (continues(blocks[first].before)) first = blocks[first].before;
     while (continues(blocks[last].after)) last = blocks[last].after;
-    refused = blocks[last].after;
-    visit(run{first, blocks[seed].segment, {blocks[first].offset, blocks[last].end()}});
+    visit(run{blocks[seed].segment, {blocks[first].offset, blocks[last].end()}, first});
   }
 }
 
-/// Calls `visit(id)` for each block that overlaps the run's bytes. `visit` may split that block.
+/// Calls `visit(id)` for each block that overlaps the run's bytes. `visit` must not merge blocks.
 template <class Visit>
 void for_each_block(const offset_allocator& blocks, const run& within, Visit visit) {
-  assert(blocks.leads_to(within.first, within.segment, within.bytes.begin));
-  for (block_id id = within.first; id != no_block && blocks[id].offset < within.bytes.end;
-       id = blocks[id].after) {
-    if (blocks[id].end() > within.bytes.begin) visit(id);
-  }
+  for (block_id id = blocks.first_of(within);
+       id != no_block && blocks[id].offset < within.bytes.end; id = blocks[id].after)
+    visit(id);
 }
 
 template <class Holds>

@@ -62,6 +62,18 @@ class address_ranges {
     all_.erase(std::next(whole.first), whole.last);
   }
 
+  /// Merges the stretches that meet there, if their tags are equal.
+  void join_at(std::uint64_t address) {
+    const auto upper = all_.find(address);
+    if (upper != all_.end() && upper != all_.begin()) join(std::prev(upper));
+  }
+
+  /// The stretch that has the address in it, with its start; or null.
+  [[nodiscard]] const std::pair<const std::uint64_t, stretch>* at(std::uint64_t address) const {
+    const auto found = first_after(all_, address);
+    return found != all_.end() && found->first <= address ? &*found : nullptr;
+  }
+
   /// Calls `visit(begin, end, tag)` for what lies of each stretch between the two.
   template <class Visit>
   void for_each_within(std::uint64_t begin, std::uint64_t end, Visit visit) const {

@@ -7,7 +7,9 @@ namespace weir::detail {
 
 void back_off(unsigned round, unsigned yielding_rounds) noexcept {
   constexpr unsigned spinning_rounds = 8;
-  if (round < spinning_rounds) {
+  if (to_other_callers != nullptr) {
+    give_way();
+  } else if (round < spinning_rounds) {
     for (unsigned i = 0; i < 1U << round; ++i) relax_processor();
   } else if (round < yielding_rounds) {
     std::this_thread::yield();

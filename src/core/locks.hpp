@@ -13,6 +13,14 @@ namespace weir::detail {
 /// from `yielding_rounds` on they sleep.
 void back_off(unsigned round, unsigned yielding_rounds = 32) noexcept;
 
+/// A simulation that plays several callers on this thread sets this, and switches among them in it.
+inline thread_local void (*to_other_callers)() = nullptr;
+
+/// Marks a moment at which another caller could get a turn. No `brief_lock` may be held.
+inline void give_way() {
+  if (to_other_callers != nullptr) to_other_callers();
+}
+
 /// A lock for sections of tens of nanoseconds. A mutex would put the loser of each collision to
 /// sleep in the kernel, and needs a second atomic operation to unlock.
 class spin_lock {

@@ -11,6 +11,5 @@ target_sources(weir_pool PRIVATE
   lenders.cpp
   operands.cpp
   order_book.cpp
-  page_table.cpp
   stacks.cpp
   stream_state.cpp)

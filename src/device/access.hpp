@@ -99,6 +99,8 @@ struct access {
 
   static const timeline* source_of(const event& point) { return point.source_.get(); }
 
+  static epoch epoch_of(const event& point) { return point.epoch_; }
+
   /// Whether it is known to be passed, without a question to any driver.
   static bool is_known_done(const event& point) {
     if (!point.source_) return true;

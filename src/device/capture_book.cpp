@@ -14,7 +14,6 @@ std::atomic<std::uint32_t> declared_captures{0};
 
 /// One graph's hold on its memory. The driver lets go of it, on a thread that may not call it.
 struct capture_book::claim {
-  std::uint64_t capture;
   std::shared_ptr<graph_owner> memory;
   /// What earlier graphs have freed lies before these, and they never run beside this one.
   std::vector<graph_state::mark> earlier;
@@ -52,19 +51,22 @@ std::shared_ptr<graph_lane> capture_book::lane_for(stream_state& real, std::uint
 
 std::shared_ptr<capture_book::claim> capture_book::claim_for(stream_state& real,
                                                              std::uint64_t capture) {
-  std::erase_if(claims_, [](const auto& each) { return each.expired(); });
-  for (auto each = claims_.rbegin(); each != claims_.rend(); ++each) {
-    if (auto known = each->lock(); known && known->capture == capture) return known;
+  if (claims_.size() >= sweeps_at_) {
+    std::erase_if(claims_, [](const auto& each) { return each.second.expired(); });
+    sweeps_at_ = 2 * claims_.size() + 16;
   }
+  std::weak_ptr<claim>& listed = claims_[capture];
+  if (auto known = listed.lock()) return known;
   std::shared_ptr<graph_owner> memory;
   for (const declaration& each : declared_) {
     if (each.memory && each.origin->capture_id() == capture) memory = each.memory;
   }
   if (!memory) memory = std::make_shared<graph_owner>(graph_rule::between_graphs);
-  const auto made = std::make_shared<claim>(claim{capture, memory, memory->state->seal_lanes()});
-  claims_.reserve(claims_.size() + 1);
+  if (std::ranges::count(declared_, memory, &declaration::memory) == 1)
+    memory->state->release_lanes();
+  const auto made = std::make_shared<claim>(claim{memory, memory->state->seal_lanes()});
   real.give_to_graph(made, *memory->state);
-  claims_.push_back(made);
+  listed = made;
   return made;
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -36,7 +37,8 @@ class capture_book {
   std::atomic<int> declared_count_{0};
   long_lock lock_;
   std::vector<declaration> declared_;
-  std::vector<std::weak_ptr<claim>> claims_;
+  std::map<std::uint64_t, std::weak_ptr<claim>> claims_;  // by capture
+  std::size_t sweeps_at_ = 0;
 };
 
 }  // namespace weir::detail

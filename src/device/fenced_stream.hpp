@@ -86,6 +86,12 @@ class fenced_stream : public stream_state {
     return !fence;
   }
 
+  bool extend_last_fence(epoch ending) final {
+    const std::lock_guard lock(mutex_);
+    outstanding_.empty() ? forget_through(ending) : void(outstanding_.back().ending = ending);
+    return outstanding_.empty();
+  }
+
   bool pass_if_idle(epoch ending) final {
     if (!is_idle()) return false;
     const std::lock_guard lock(mutex_);

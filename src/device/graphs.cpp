@@ -1,12 +1,12 @@
 #include "device/graphs.hpp"
 
 #include <mutex>
-#include <thread>
 
 #include <weir/graph_memory.hpp>
 
 #include "device/access.hpp"
 #include "os/process_exit.hpp"
+#include "os/service_thread.hpp"
 
 namespace weir {
 
@@ -57,13 +57,22 @@ event record_in_capture(stream_state& real, const std::shared_ptr<graph_lane>& l
 std::shared_ptr<graph_lane> graph_state::lane_for(stream_state& real) {
   const std::lock_guard lock(lanes_lock_);
   std::erase_if(lanes_, [](const known_lane& each) { return each.lane.expired(); });
-  for (const known_lane& each : lanes_) {
-    if (each.stream != real.id()) continue;
-    if (auto known = each.lane.lock()) return known;
+  for (const std::uint64_t wanted : {real.id(), std::uint64_t{0}}) {
+    for (known_lane& each : lanes_) {
+      auto known = each.stream == wanted ? each.lane.lock() : nullptr;
+      if (!known) continue;
+      each.stream = real.id();
+      return known;
+    }
   }
   auto made = std::make_shared<graph_lane>(real, shared_from_this());
   lanes_.push_back({real.id(), made});
   return made;
+}
+
+void graph_state::release_lanes() {
+  const std::lock_guard lock(lanes_lock_);
+  for (known_lane& each : lanes_) each.stream = 0;
 }
 
 std::vector<graph_state::mark> graph_state::seal_lanes() {
@@ -84,12 +93,13 @@ void graph_state::keep_until_end(const std::shared_ptr<void>& object) {
 void graph_state::end() noexcept {
   const std::lock_guard lock(kept_lock_);
   ended_ = true;
+  ++ended_graph_memories;
   if (kept_.empty()) return;
-  auto* const objects = new std::vector(std::move(kept_));  // NOLINT(*-exception-at-new): as above
+  auto objects = std::make_shared<std::vector<std::shared_ptr<void>>>(std::move(kept_));
   try {
-    std::thread([objects] { delete objects; }).detach();
+    service_thread::for_releases().add([objects] { return objects->clear(), false; });
   } catch (const std::system_error&) {
-    keep_until_exit(std::unique_ptr<std::vector<std::shared_ptr<void>>>(objects));
+    keep_until_exit(objects);
   }
 }
 

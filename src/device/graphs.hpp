@@ -32,6 +32,9 @@ class graph_state : public std::enable_shared_from_this<graph_state> {
   [[nodiscard]] bool has_ended() const { return ended_; }
 
   std::shared_ptr<graph_lane> lane_for(stream_state& real);
+  /// No capture is under way, so the next one's streams may have the lanes that there are. Captures
+  /// on ever new streams then need no more lanes than one of them has branches.
+  void release_lanes();
   std::vector<mark> seal_lanes();
   void keep_until_end(const std::shared_ptr<void>& object);
   /// It calls no driver on this thread.
@@ -39,7 +42,7 @@ class graph_state : public std::enable_shared_from_this<graph_state> {
 
  private:
   struct known_lane {
-    std::uint64_t stream;
+    std::uint64_t stream;  ///< 0 once it is released.
     std::weak_ptr<graph_lane> lane;
   };
 
@@ -50,6 +53,9 @@ class graph_state : public std::enable_shared_from_this<graph_state> {
   long_lock kept_lock_;
   std::vector<std::shared_ptr<void>> kept_;
 };
+
+/// Counts the memories that have ended, so that a pool need not ask each of its own.
+inline std::atomic<std::uint64_t> ended_graph_memories{0};
 
 /// Each graph holds this, and so does a `weir::graph_memory`.
 class graph_owner {
@@ -69,7 +75,7 @@ class graph_lane final : public stream_state {
 
   [[nodiscard]] graph_lane* as_lane() override { return this; }
   [[nodiscard]] const std::shared_ptr<graph_state>& graph() const { return graph_; }
-  /// Null once nothing else keeps it.
+  /// The stream that it was made for. Null once nothing else keeps that.
   [[nodiscard]] std::shared_ptr<stream_state> real() const { return real_.lock(); }
   [[nodiscard]] bool closed() const override { return graph_->has_ended(); }
 

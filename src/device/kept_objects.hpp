@@ -29,13 +29,13 @@ class kept_objects {
   }
   /// Tries again to make the fences that have failed, since no later one will cover them.
   void note_closed() noexcept;
-  /// Asks the driver. Returns whether there is reason to ask again.
-  bool look();
 
  private:
   using entry = std::pair<epoch, std::shared_ptr<void>>;
 
   [[nodiscard]] bool can_pass(epoch last_use) const;
+  void have_watched();
+  void look();
   void let_go_of_some() noexcept;
   std::shared_ptr<void> take_finished();
 
@@ -43,6 +43,7 @@ class kept_objects {
   std::atomic<bool> any_{false};
   long_lock entries_lock_;
   std::vector<entry> entries_;
+  std::uint32_t watched_in_ = 0;  // the generation whose service thread looks after them
   long_lock letting_go_;  // so that the memory is back when a wait returns, whoever was first
 };
 

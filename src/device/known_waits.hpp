@@ -1,61 +1,40 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <atomic>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "core/locks.hpp"
-#include "device/timeline.hpp"
+#include "core/wait_table.hpp"
 
 namespace weir::detail {
 
-/// What a stream's later work is held behind: the epochs of other streams that it has waited for,
-/// and those that they had waited for in turn. It may forget, but never overstates.
+/// A stream's `wait_table`, for any thread.
 class known_waits {
  public:
-  /// Slots are small and used again; ids are not.
-  struct stream_name {
-    std::uint32_t slot;
-    std::uint64_t id;
-  };
+  using stream_name = wait_table::stream_name;
 
-  /// The epoch of this stream from which on it is held back that far; nothing if it is not.
   [[nodiscard]] std::optional<epoch> covering(stream_name other, epoch needed) const {
     const std::lock_guard lock(lock_);
-    if (other.slot >= by_slot_.size()) return std::nullopt;
-    const entry& known = by_slot_[other.slot];
-    return known.id == other.id && known.through >= needed ? std::optional(known.since)
-                                                           : std::nullopt;
+    return table_.covering(other, needed);
   }
 
-  /// In its epoch `now`, this stream has begun to wait for `other` to pass `through`.
   void add(stream_name other, const known_waits& others_waits, epoch through, epoch now) {
     const std::scoped_lock lock(lock_, others_waits.lock_);
-    const std::vector<entry>& theirs = others_waits.by_slot_;
-    by_slot_.resize(std::max({by_slot_.size(), theirs.size(), std::size_t{other.slot} + 1}));
-    raise(by_slot_[other.slot], {other.id, through, now});
-    for (std::size_t slot = 0; slot < theirs.size(); ++slot) {
-      const entry& inherited = theirs[slot];
-      if (inherited.since <= through) raise(by_slot_[slot], {inherited.id, inherited.through, now});
-    }
+    table_.add(other, others_waits.table_, through, now);
+    changes_.store(table_.changes(), std::memory_order_release);
+  }
+
+  /// Brings a copy up to date. Without leave to use the heap, it may leave the copy as it is.
+  void copy_to(wait_table& copy, bool may_use_the_heap) const {
+    if (copy.changes() == changes_.load(std::memory_order_acquire)) return;
+    const std::lock_guard lock(lock_);
+    if (may_use_the_heap || copy.has_room_for(table_)) copy = table_;
   }
 
  private:
-  struct entry {
-    std::uint64_t id = 0;
-    epoch through = 0;  ///< Of that stream.
-    epoch since = 0;    ///< Of this one: its fence comes after the wait.
-  };
-
-  /// A slot's newer stream has the larger id.
-  static void raise(entry& known, const entry& offered) {
-    if (std::pair(offered.id, offered.through) > std::pair(known.id, known.through))
-      known = offered;
-  }
-
-  std::vector<entry> by_slot_;
+  wait_table table_;
+  std::atomic<std::uint64_t> changes_{0};
   mutable brief_lock lock_;
 };
 

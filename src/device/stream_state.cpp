@@ -38,8 +38,13 @@ bool stream_state::seal_through(epoch needed) {
   if (traits_.borrowed && !takes_work()) {
     throw error("an adopted stream of " + device_->info().name + " ended without a fence");
   }
-  seal_locked();
-  return true;
+  if (!has_joined_a_capture() || !forked_into_ || capture_id() != forked_into_)
+    return seal_locked(), true;
+  // It was fenced when it joined the capture, and all its work since has gone into the graph.
+  const epoch ending = open_++;
+  if (extend_last_fence(ending)) note_completed(ending);
+  sealed_.store(ending, std::memory_order_release);
+  return false;
 }
 
 bool stream_state::seal_if_harmless(epoch needed) {
@@ -54,12 +59,12 @@ bool stream_state::seal_if_harmless(epoch needed) {
   return false;
 }
 
-epoch stream_state::seal_locked() {
+epoch stream_state::seal_locked(bool is_the_last) {
   use_driver(device_->backend());
   if (capture_declared()) refuse_in_capture("put a fence on");
   // The epoch ends before its fence is enqueued. So whoever still saw it open had enqueued their
   // work ahead of the fence. If the fence fails, the next one covers this epoch too.
-  const epoch ending = open_++;
+  const epoch ending = is_the_last ? open() : open_++;
   if (signal(ending)) note_completed(ending);
   sealed_.store(ending, std::memory_order_release);
   if (ending % fences_between_polls == 0 && !serves_one_pool()) poll();
@@ -92,6 +97,13 @@ void stream_state::synchronize() {
       "a stream of " + device_->info().name +
       " waited for an event whose sender ended or failed before passing it; the work after " +
       "that wait may have read memory that was never written");
+}
+
+bool stream_state::enqueue_if_open(const std::function<void()>& enqueue) {
+  const std::lock_guard lock(order_);
+  if (!takes_work() || is_captured()) return false;
+  enqueue();
+  return true;
 }
 
 void stream_state::read(std::vector<std::byte>& to, const location& from) {
@@ -136,7 +148,7 @@ void stream_state::hold_back(stream_state& waiter, epoch sealed) {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): other back ends keep it
-void stream_state::hold_for_host(std::function<void()> /*blocks*/) {
+void stream_state::hold_for_host(std::function<bool(bool)> /*is_open*/) {
   throw invalid_argument("a stream of " + device_->info().name +
                          " cannot wait for another process; synchronize with the event instead");
 }
@@ -148,8 +160,8 @@ void stream_state::close() noexcept {
     // An eager stream has fenced its frees, and its native queue may be gone already.
     if (!traits_.eager && !fences_order_others() && !device_->is_gone()) {
       try {
-        const epoch last = seal_locked();
-        if (traits_.borrowed) open_ = last;  // later frees need no further fence
+        seal_locked(
+            traits_.borrowed);  // its epoch stays open, so later frees need no further fence
       } catch (const std::exception&) {
         // Its frees stay pending, which is safe.
       }
@@ -194,9 +206,12 @@ std::shared_ptr<graph_lane> stream_state::admit_allocation() {
 }
 
 void stream_state::join_capture(void* mark) {
-  if (!is_captured()) seal();  // or its frees would be stuck until the capture ends
+  const std::lock_guard lock(order_);
+  const bool is_new = !is_captured();
+  if (is_new) seal_locked();  // or its frees would be stuck until the capture ends
   guards_ |= joined;
   wait_in_capture(mark);
+  if (is_new) forked_into_ = capture_id();
 }
 
 void stream_state::refuse_in_capture(const char* what) const {

@@ -55,6 +55,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] device_state& device() const { return *device_; }
   [[nodiscard]] std::uint32_t slot() const { return slot_; }
   [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] known_waits::stream_name name() const { return {slot_, id_}; }
   [[nodiscard]] bool eager() const { return traits_.eager; }
   [[nodiscard]] bool serves_one_pool() const { return traits_.serves_one_pool; }
   [[nodiscard]] bool fences_order_others() const { return traits_.fences_order_others; }
@@ -118,12 +119,16 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   [[nodiscard]] std::optional<epoch> waits_for(const stream_state& other, epoch sealed) const {
     return waits_.covering(other.name(), sealed);
   }
+  [[nodiscard]] const known_waits& waits() const { return waits_; }
   [[nodiscard]] kept_objects& kept() { return kept_; }
   /// Downloads all of `from`, which is not empty, and waits for it. If that fails, the copy may
   /// still be under way, so the stream keeps the memory and `to` is left without.
   void read(std::vector<std::byte>& to, const location& from);
   /// Blocks until the work so far is done, and throws what has failed since the last call.
   void synchronize();
+  /// For work that the program has not asked for, and so does not keep the stream for. It calls
+  /// `enqueue()` only if the stream is open and not being captured, and returns whether it did.
+  bool enqueue_if_open(const std::function<void()>& enqueue);
   /// Set once its work has gone on without something that it was to wait for.
   [[nodiscard]] std::shared_ptr<std::atomic<bool>> lost_wait() {
     return {shared_from_this(), &has_lost_a_wait_};
@@ -164,8 +169,9 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   virtual void relocate(const location& to, const location& from) = 0;
   /// The two do not overlap, and lie on devices that this one `reaches`.
   virtual void copy(const location& to, const location& from) { relocate(to, from); }
-  /// Holds back later work until `blocks`, which does not throw, has returned on another thread.
-  virtual void hold_for_host(std::function<void()> blocks);
+  /// Holds back later work until `is_open(may_block)` has said so on another thread. That does not
+  /// throw, and says so for sure if it may block.
+  virtual void hold_for_host(std::function<bool(bool)> is_open);
   /// Keeps `object` until the work so far is done, without touching the native queue.
   /// False if the back end cannot.
   virtual bool retain_until_done(const std::shared_ptr<void>& /*object*/) { return false; }
@@ -180,6 +186,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   virtual bool signal(epoch ending) = 0;
   /// Where `fences_order_others`: ends the epoch without a fence, if all its work is done.
   virtual bool pass_if_idle(epoch /*ending*/) { return false; }
+  /// Lets the last fence end this epoch too. As `signal` otherwise.
+  virtual bool extend_last_fence(epoch ending) { return signal(ending); }
   /// The latest epoch whose fence is passed; or any earlier one, if that was reported before.
   virtual epoch query() = 0;
   // These wait for the first fence at or after `sealed`. Neither touches the fence's native queue.
@@ -201,8 +209,7 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   static constexpr std::uint32_t joined = 1U << 31;
   static constexpr std::uint32_t watched = 1U << 30;
 
-  [[nodiscard]] known_waits::stream_name name() const { return {slot_, id_}; }
-  epoch seal_locked();
+  epoch seal_locked(bool is_the_last = false);
   void note_completed(epoch passed);
 
   std::shared_ptr<device_state> device_;
@@ -215,7 +222,8 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   std::atomic<epoch> completed_{0};
   std::atomic<bool> closed_{false};
   std::atomic<bool> adopted_{false};
-  long_lock order_;  // keeps fences and waits in the order of their epochs
+  long_lock order_;                           // keeps fences and waits in the order of their epochs
+  std::optional<std::uint64_t> forked_into_;  // the last capture that weir has drawn it into
   known_waits waits_;
   std::atomic<bool> has_lost_a_wait_{false};
   kept_objects kept_{*this};

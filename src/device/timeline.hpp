@@ -1,13 +1,10 @@
 #pragma once
 
-#include <cstdint>
+#include "core/wait_table.hpp"
 
 namespace weir::detail {
 
 class stream_state;
-
-/// Numbers the stretches of a timeline's work, from 1.
-using epoch = std::uint64_t;
 
 /// What an event is a point of.
 class timeline {

@@ -4,8 +4,11 @@
 #include <array>
 
 #include "device/access.hpp"
+#include "memory/check/checker.hpp"
+#include "memory/pool/sleep_state.hpp"
+#include "memory/record/recording_switch.hpp"
+#include "memory/several_pools.hpp"
 #include "memory/share/shared_block.hpp"
-#include "memory/sleep/sleep_state.hpp"
 #include "memory/spill/spill_state.hpp"
 
 namespace weir {
@@ -13,27 +16,14 @@ namespace {
 
 using detail::access;
 
-bool has_a_block_named(detail::pool_state* state, const std::string& name) {
-  if (state == nullptr) return false;
-  return state->with_parts([&](detail::pool_parts& parts, detail::may_unlock) {
-    bool found = false;
-    const std::string* last_seen = nullptr;
-    parts.blocks.for_each([&](detail::block_id id) {
-      const detail::label* const its = found ? nullptr : parts.labels.find(id);
-      if (its != nullptr && std::exchange(last_seen, its->get()) != its->get())
-        found = detail::is_named(**its, {&name, 1});
-    });
-    return found;
-  });
-}
-
 /// A mistyped label would lose the very contents that it was to protect.
 void require_labels(std::span<pool* const> pools, std::span<const std::string> names,
                     const char* purpose) {
   for (const std::string& name : names) {
     const auto has_it = [&](pool* each) {
-      return has_a_block_named(&access::state(*each), name) ||
-             has_a_block_named(access::spilling(*each).host_if_used(), name);
+      detail::pool_state* const host = access::spilling(*each).host_if_used();
+      return access::state(*each).has_a_block_named(name) ||
+             (host != nullptr && host->has_a_block_named(name));
     };
     if (std::ranges::any_of(pools, has_it)) continue;
     throw invalid_argument("no live block has the label \"" + name + "\", which is to " + purpose +
@@ -68,7 +58,10 @@ void detail::wake_together(std::span<pool* const> pools, const wake_options& opt
 pool::pool(const device& owner, const pool_options& options)
     : state_(detail::pool_state::make(detail::access::state(owner), options)),
       spill_(std::make_unique<detail::spill_state>(*state_, options)),
-      sleep_(std::make_unique<detail::sleep_state>(*state_)) {}
+      sleep_(std::make_unique<detail::sleep_state>(*state_)),
+      recording_(std::make_unique<detail::recording_switch>(*state_)) {
+  state_->open(detail::checker::make(*state_, options));
+}
 
 pool::pool(pool&& other) noexcept = default;
 pool& pool::operator=(pool&& other) noexcept = default;
@@ -136,15 +129,15 @@ residency_stats pool::residency() const {
 }
 
 void pool::start_recording(const recording_options& options) {
-  state_->recording().start(options);
+  recording_->start(options);
 }
 
 void pool::write_recording() {
-  state_->recording().write();
+  recording_->write();
 }
 
 void pool::stop_recording() {
-  state_->recording().stop();
+  recording_->stop();
 }
 
 void pool::check() {
@@ -157,6 +150,7 @@ void pool::check() {
 
 void pool::trim() {
   state_->trim();
+  sleep_->trim();
   if (detail::pool_state* host = spill_->host_if_used()) host->trim();
 }
 

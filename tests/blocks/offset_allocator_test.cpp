@@ -148,19 +148,17 @@ TEST_F(offsets, peeling_returns_exactly_the_bytes_that_were_idle) {
   EXPECT_EQ(blocks.take(granule, theirs), no_block);
 }
 
-TEST_F(offsets, runs_stay_apart_when_the_block_between_them_comes_free_meanwhile) {
-  add(3 * mib);
-  std::array seeds{blocks.take(mib, mine), blocks.take(mib, mine), blocks.take(mib, mine)};
-  const block_id pending = seeds[1];
-  blocks.release(pending, theirs, 1);
-  blocks.make_idle(seeds[0]);
-  blocks.make_idle(seeds[2]);
-  bool is_done = false;
-  std::vector<std::pair<std::size_t, std::size_t>> found;
-  for_each_run(
-      blocks, seeds, [&](block_id id) { return id != pending || std::exchange(is_done, true); },
-      [&](const run& free) { found.emplace_back(free.bytes.begin, free.bytes.end); });
-  EXPECT_EQ(found, (decltype(found){{0, mib}, {2 * mib, 3 * mib}}));
+TEST_F(offsets, a_run_names_the_same_bytes_whatever_has_become_of_its_hint) {
+  add(4 * mib);
+  const std::array all{blocks.take(mib, mine), blocks.take(mib, mine), blocks.take(mib, mine)};
+  const run second = whole_block(blocks, all[1]);
+  blocks.release(all[0], mine, 1);
+  blocks.release(all[1], mine, 1);
+  EXPECT_EQ(blocks.first_of(second), all[0]);
+  const block_id last =
+      blocks.take(mib / 2, shelf::idle);  // its rest gets the record of the second
+  EXPECT_EQ(blocks.first_of(second), all[0]);
+  EXPECT_EQ(blocks.first_of({0, {3 * mib, 4 * mib}, all[0]}), last);
 }
 
 TEST_F(offsets, the_rest_of_anothers_block_keeps_its_id_and_its_epoch) {
@@ -172,8 +170,8 @@ TEST_F(offsets, the_rest_of_anothers_block_keeps_its_id_and_its_epoch) {
   blocks.make_idle(between);
   blocks.release(late, theirs, 9);
   blocks.reserve(2);
-  blocks.hand_out(blocks.set_aside(early, {5 * mib, 6 * mib}, mine));
-  EXPECT_TRUE(blocks.leads_to(early, 0, 2 * mib));
+  blocks.hand_out(blocks.set_aside({0, {5 * mib, 6 * mib}, early}, mine));
+  EXPECT_EQ(blocks.first_of({0, {2 * mib, 3 * mib}}), early);
   EXPECT_EQ(blocks[early].size, 3 * mib);
   EXPECT_EQ(blocks[early].freed_in, 1U);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "conformance/suite.hpp"
 #include "os/descriptor.hpp"
@@ -160,6 +161,26 @@ TEST_P(conformance, a_shared_block_ends_without_a_wait_and_a_request_that_needs_
     next_is_shared ? void(memory.allocate_shared(12 * mib, work))
                    : void(memory.allocate(12 * mib, work));
   }
+}
+
+TEST_P(conformance, pending_events_for_another_process_share_one_thread) {
+  if (!can_share(GetParam())) GTEST_SKIP() << "this back end cannot share";
+  if (!std::filesystem::exists("/proc/self/task")) GTEST_SKIP() << "threads are counted in /proc";
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const auto [here, there] = detail::make_flag();
+  const stream sender = gpu().make_stream();
+  const stream receiver = gpu().make_stream();
+  gate held(gpu(), sender);
+  const auto before = threads();
+  for (int frame = 0; frame < 100; ++frame) {
+    send(here.get(), sender.record());
+    receiver.wait(receive_event(there.get()));
+  }
+  EXPECT_LE(threads(), before + 2);  // and that of a stream on `cpu`
+  held.open();
+  receiver.synchronize();
 }
 
 }  // namespace

@@ -73,10 +73,13 @@ void graph_family::use_a_result(const stream& on) {
   note_use(on);
 }
 
-void graph_family::note_use(const stream& on) try {
-  last_use_ = on.record();
-} catch (const error&) {
-  last_use_ = on.record();  // only one call fails
+void graph_family::note_use(const stream& on) {
+  for (;;) try {
+      last_use_ = on.record();
+      return;
+    } catch (const error&) {
+      // That call was made to fail, and the next launch must come after this one all the same.
+    }
 }
 
 std::size_t graph_family::live_bytes(const pool& of) const {

@@ -19,6 +19,7 @@ class graph_family {
   void replay(const stream& on, std::uint32_t choice);
   /// Has the stream read a result, and then frees that.
   void use_a_result(const stream& on);
+  [[nodiscard]] bool has_graphs() const { return !graphs_.empty(); }
   [[nodiscard]] bool has_results() const { return !results_.empty(); }
   [[nodiscard]] std::size_t live_bytes(const pool& of) const;
 

@@ -154,5 +154,37 @@ TEST(sim_graphs, two_branches_that_nothing_orders_race) {
   EXPECT_THAT(faults_after_running(gpu), testing::ElementsAre(HasSubstr("unordered")));
 }
 
+TEST_F(graphs, an_eager_stream_that_has_joined_a_capture_can_still_free) {
+  const sim::queue_handle raw = sim::create_queue(gpu);
+  pool tight(gpu, {.budget = 8 * mib});
+  {
+    const stream branch = sim::adopt_stream(gpu, raw);
+    buffer older = tight.allocate(8 * mib, branch);
+    branch.fill(older, 1);
+    const sim::graph graph = sim::capture(work, [&] {
+      branch.wait(work.record());
+      older.reset();
+      work.wait(branch.record());
+    });
+  }
+  sim::destroy_queue(gpu, raw);
+  work.fill(tight.allocate(8 * mib, work), 2);
+  EXPECT_THAT(faults_after_running(gpu), IsEmpty());
+}
+
+TEST_F(graphs, captures_on_ever_new_streams_share_what_one_needs) {
+  const graph_memory shared;
+  pool own(gpu);
+  std::vector<sim::graph> all;
+  while (all.size() < 200) {
+    const stream fresh = gpu.make_stream();
+    all.push_back(sim::capture(
+        fresh, [&] { fresh.fill(own.allocate(3 * mib, fresh), 1); }, shared));
+  }
+  EXPECT_EQ(own.stats().graph_bytes, 3 * mib);
+  for (const sim::graph& each : all) sim::replay(work, each);
+  EXPECT_THAT(faults_after_running(gpu), IsEmpty());
+}
+
 }  // namespace
 }  // namespace weir::test

@@ -110,5 +110,71 @@ TEST(cpu_sleep, so_may_one_that_a_wake_waits_for_to_make_room) {
   EXPECT_EQ(served, 1);
 }
 
+TEST(sim_sleep, a_server_that_only_ever_wakes_its_weights_does_not_grow) {
+  const device gpu = sim::make_device();
+  const stream work = gpu.make_stream();
+  pool memory(gpu, {.budget = 256 * mib});
+  const auto named = [&](const char* label, std::size_t bytes) {
+    const label_scope scope(label);
+    return memory.allocate(bytes, work);
+  };
+  const buffer weights = named("weights", 64 * mib);
+  for (std::size_t round = 0; round < 200; ++round) {
+    buffer cache = named("cache", 100 * mib + 12'345 * (round % 97));
+    memory.sleep({.except_labels = {"cache"}});
+    memory.wake({.only_labels = {"weights"}});
+    cache.reset();
+    ASSERT_EQ(memory.stats().sleeping_bytes, 0U) << "round " << round;
+    check_invariants(memory);
+  }
+}
+
+TEST(sim_sleep, a_graph_that_has_ended_meanwhile_needs_no_memory_at_the_wake) {
+  const device gpu = sim::make_device({.memory_bytes = 64 * mib});
+  const stream work = gpu.make_stream();
+  pool memory(gpu);
+  pool other(gpu);
+  std::optional graph = sim::capture(work, [&] { work.fill(memory.allocate(40 * mib, work), 1); });
+  memory.sleep();
+  graph.reset();
+  const buffer taken = other.allocate(40 * mib, work);
+  memory.wake();
+  const pool_stats now = memory.stats();
+  EXPECT_EQ(now.held_bytes + now.graph_bytes + now.sleeping_bytes, 0U);
+}
+
+TEST(sim_sleep, a_partial_wake_frees_the_host_copy_of_what_it_wakes) {
+  const device gpu = sim::make_device();
+  const stream work = gpu.make_stream();
+  pool memory(gpu, {.host_limit_bytes = 60 * mib});
+  const auto named = [&](const char* label, std::size_t bytes) {
+    const label_scope scope(label);
+    return memory.allocate(bytes, work);
+  };
+  const buffer weights = named("weights", 40 * mib);
+  buffer cache = named("cache", 2 * mib);
+  for (int round = 0; round < 2; ++round) {
+    memory.sleep();
+    memory.wake({.only_labels = {"weights"}});
+    EXPECT_EQ(memory.stats().spilled_bytes, 2 * mib);
+  }
+  cache.reset();
+  memory.trim();
+  EXPECT_EQ(memory.stats().spilled_bytes, 0U);
+}
+
+TEST(sim_sleep, a_block_that_a_checked_pool_holds_back_has_no_label_and_serves_a_sibling) {
+  const device gpu = sim::make_device({.memory_bytes = 64 * mib});
+  const stream work = gpu.make_stream();
+  pool checked(gpu, {.checked = true});
+  {
+    const label_scope scope("loading");
+    checked.allocate(5 * mib, work).reset();
+  }
+  EXPECT_THROW(checked.sleep({.keep_contents = false, .except_labels = {"loading"}}),
+               invalid_argument);
+  EXPECT_TRUE(pool(gpu).try_allocate(62 * mib, work));
+}
+
 }  // namespace
 }  // namespace weir::test

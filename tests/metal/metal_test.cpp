@@ -192,6 +192,7 @@ TEST_F(on_metal_stand_in, a_mapping_stays_while_the_program_retains_its_buffer) 
   const objc::ref kept = objc::retained(metal::native(data).buffer);
   work.fill(data, 7);
   data.reset();
+  work.synchronize();
   EXPECT_EQ(gpu().usage().pool_bytes, 0U);
   EXPECT_EQ(*static_cast<char*>(mtl::contents(kept.get())), 7);
 }

@@ -265,6 +265,19 @@ def check_sleep_keeps_what_is_named_and_graphs_replay_after_it():
     assert result.tolist() == list(range(100))
 
 
+def check_a_graph_that_is_deleted_during_a_sleep_needs_no_memory_at_the_wake():
+    weights = torch.arange(100).cuda()
+    graph = cuda.CUDAGraph()
+    with cuda.graph(graph):
+        block(64)
+        weights.clone()
+    memory.sleep()
+    del graph
+    memory.wake()
+    assert cuda.memory_reserved() < 16 << 20
+    assert weights.tolist() == list(range(100))
+
+
 def check_a_label_to_keep_or_wake_needs_a_tensor_on_some_gpu():
     with weir.label("weights"):
         weights = torch.arange(100).cuda()

@@ -349,5 +349,13 @@ void weir_install(bridge* library) {
 void weir_note_label(const char* whole) {
   all->labels.note(whole);
 }
+
+// PyTorch keeps the memory of a deleted graph until it is needed, and a wake must not bring it
+// back.
+void weir_end_unused_pools() try {
+  all->for_each_used([](DeviceIndex /*gpu*/, gpu_state& each) { each.pools.end_unused(); });
+} catch (const std::exception&) {
+  // They stay, and wake with the rest.
+}
 }
 #pragma GCC visibility pop

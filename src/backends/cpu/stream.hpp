@@ -33,7 +33,9 @@ class cpu_stream final : public stream_state {
   void download(void* to, const location& from) override;
   void fill(const location& to, std::uint8_t value) override;
   void relocate(const location& to, const location& from) override;
-  void hold_for_host(std::function<void()> blocks) override { launch_callable(std::move(blocks)); }
+  void hold_for_host(std::function<bool(bool)> is_open) override {
+    launch_callable([is_open = std::move(is_open)] { is_open(true); });
+  }
   bool retain_until_done(const std::shared_ptr<void>& object) override;
   void report_failure() override;
 

@@ -1,11 +1,11 @@
 #include "backends/cuda/stream.hpp"
 
 #include <atomic>
-#include <thread>
 
 #include "backends/cuda/capture_watch.hpp"
 #include "backends/cuda/memory.hpp"
 #include "device/access.hpp"
+#include "os/service_thread.hpp"
 
 namespace weir::detail {
 namespace {
@@ -264,13 +264,14 @@ void cuda_stream::wait_in_capture(void* mark) {
               "cuStreamWaitEvent");
 }
 
-void cuda_stream::hold_for_host(std::function<void()> blocks) {
+void cuda_stream::hold_for_host(std::function<bool(bool)> is_open) {
   refuse_if_capturing("add a wait to");
   const gate_stock::gate gate = owner_.gates().take();
-  std::thread([blocks = std::move(blocks), device = owner_.self(), gate] {
-    blocks();
+  service_thread::for_signals().add([is_open = std::move(is_open), device = owner_.self(), gate] {
+    if (!is_open(false)) return true;
     if (!device->is_gone()) device->gates().open(gate);
-  }).detach();
+    return false;
+  });
   const in_context scope(owner_.context());
   api().check(api().cuStreamWaitValue32(handle(), gate.on_device, gate.open_at, cu::until_reached),
               "cuStreamWaitValue32");

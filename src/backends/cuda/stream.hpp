@@ -66,7 +66,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   [[nodiscard]] std::optional<std::uint64_t> capture_id() const override;
   void give_to_graph(const std::shared_ptr<void>& token, const graph_state& memory) override;
   std::shared_ptr<void> mark_in_capture() override;
-  void hold_for_host(std::function<void()> blocks) override;
+  void hold_for_host(std::function<bool(bool)> is_open) override;
   void copy(const location& to, const location& from) override;
   void upload(const location& to, const void* from) override;
   void download(void* to, const location& from) override;

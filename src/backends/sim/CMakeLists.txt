@@ -5,4 +5,5 @@ target_sources(weir_pool PRIVATE
   history.cpp
   memory.cpp
   native.cpp
+  page_table.cpp
   stream.cpp)

@@ -47,8 +47,9 @@ std::unique_ptr<region> sim_device::allocate(const segment_request& wanted) {
   auto storage = std::make_shared<sim_storage>();
   storage->on_device = kind == memory::device || kind == memory::managed;
   if (kind != memory::device && kind != spill_memory) {
-    storage->real.reset(
-        static_cast<std::byte*>(os::allocate_aligned(round_up(bytes, alignment), alignment)));
+    // So that where a block lands does not depend on the heap.
+    const std::size_t step = std::max(alignment, 4 * kib);
+    storage->real.reset(static_cast<std::byte*>(os::allocate_aligned(round_up(bytes, step), step)));
     if (!storage->real) return nullptr;
   }
   if (!driver.map(storage->history, {0, bytes}, storage->on_device)) return nullptr;

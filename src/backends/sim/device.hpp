@@ -19,6 +19,17 @@ class sim_device final : public device_state {
   std::unique_ptr<region> allocate(const segment_request& wanted) override;
   std::unique_ptr<region> reserve(std::size_t bytes, std::size_t room_bytes) override;
   std::unique_ptr<region> stitch(std::span<const range_part> parts) override;
+  [[nodiscard]] std::int64_t spare_mappings() const override {
+    return driver.most_stitched_pages -
+           as_signed(driver.stitched_bytes / std::max(driver.options().page_bytes, granule));
+  }
+  [[nodiscard]] std::size_t shared_page_bytes() override {
+    return driver.shares ? std::max(driver.options().page_bytes, granule)
+                         : device_state::shared_page_bytes();
+  }
+  std::unique_ptr<region> allocate_shared(std::size_t bytes) override {
+    return allocate({.bytes = bytes});
+  }
   bool wait_for_all_work() override {
     driver.host_waits_for_all();
     return true;

@@ -21,6 +21,11 @@ std::uint64_t tick_of(const sim_fence& fence) {
 
 }  // namespace
 
+std::unique_lock<fork_safe<std::mutex>> sim_driver::enter() {
+  give_way();
+  return std::unique_lock(mutex_);
+}
+
 void sim_driver::count(sim_call kind) {
   if (shut_down_) {
     std::fputs("sim: a driver call came after the driver had shut down\n", stderr);
@@ -115,20 +120,20 @@ void sim_driver::push(sim_queue& queue, sim_effect effect, std::optional<sim_fen
 }
 
 void sim_driver::enqueue(sim::queue_handle handle, sim_queue& queue, sim_effect effect) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   prepare(handle, queue, sim_call::enqueue);
   push(queue, std::move(effect), std::nullopt);
 }
 
 void sim_driver::enqueue_wait(sim::queue_handle handle, sim_queue& queue, const sim_fence& fence) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   prepare(handle, queue, sim_call::stream_wait);
   queue.clock.join(fence.clock);
   push(queue, nullptr, fence);
 }
 
 sim_fence sim_driver::enqueue_fence(sim::queue_handle handle, sim_queue& queue) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   prepare(handle, queue, sim_call::fence);
   return {by_handle_[static_cast<std::size_t>(handle)], queue.clock};
 }
@@ -136,7 +141,7 @@ sim_fence sim_driver::enqueue_fence(sim::queue_handle handle, sim_queue& queue) 
 // Each branch but the first runs on a queue of its own, and the launch ends when they all have.
 void sim_driver::enqueue_graph(sim::queue_handle handle, sim_queue& queue,
                                const std::shared_ptr<sim_graph>& graph) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   prepare(handle, queue, sim_call::enqueue);
   std::vector branches{by_handle_[static_cast<std::size_t>(handle)]};
   while (branches.size() < graph->branches) branches.push_back(new_queue());
@@ -163,7 +168,7 @@ void sim_driver::enqueue_graph(sim::queue_handle handle, sim_queue& queue,
 }
 
 void sim_driver::host_waits_for_all() {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   must_pass(sim_call::host_wait);
   for (const auto& each : running_) {
     run_through(*each, each->clock[each->actor]);
@@ -172,7 +177,7 @@ void sim_driver::host_waits_for_all() {
 }
 
 bool sim_driver::is_passed(const sim_fence& fence) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   must_pass(sim_call::query);
   if (fence.queue->done < tick_of(fence)) return false;
   host_clock_.join(fence.clock);
@@ -180,7 +185,7 @@ bool sim_driver::is_passed(const sim_fence& fence) {
 }
 
 void sim_driver::host_waits_for(const sim_fence& fence, sim_call kind) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   must_pass(kind);
   run_through(*fence.queue, tick_of(fence));
   host_clock_.join(fence.clock);
@@ -218,7 +223,7 @@ bool sim_driver::reserve() {
 }
 
 bool sim_driver::map(sim_history& history, extent bytes, bool on_device) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   if (!passes(sim_call::allocate)) return false;
   if (history.mapped_bytes(bytes) != 0) throw error("sim: these pages are mapped already");
   if (on_device && bytes.size() > options_.memory_bytes - used_bytes_) return false;
@@ -228,7 +233,7 @@ bool sim_driver::map(sim_history& history, extent bytes, bool on_device) {
 }
 
 void sim_driver::unmap(sim_history& history, extent pages) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   must_pass(sim_call::release);
   if (history.mapped_bytes(pages) != pages.size()) throw error("sim: these pages are not mapped");
   used_bytes_ -= pages.size();
@@ -236,7 +241,7 @@ void sim_driver::unmap(sim_history& history, extent pages) {
 }
 
 void sim_driver::release(sim_history& history, std::size_t bytes, bool on_device) noexcept {
-  const std::lock_guard lock(mutex_);
+  const auto lock = enter();
   count(sim_call::release);
   if (on_device) used_bytes_ -= history.mapped_bytes({0, bytes});
   note(history.set_mapped({0, bytes}, host_step(), false));

@@ -121,10 +121,15 @@ class sim_driver {
   /// Off, it reserves addresses as CUDA does. Set it before making a pool.
   bool ranges_grow = true;
   bool takes_managed_memory_whole = false;
+  /// It gives out shared buffers, though it cannot send them.
+  bool shares = false;
+  std::int64_t most_stitched_pages = INT32_MAX;
   /// The addresses that stitched regions have.
   std::atomic<std::size_t> stitched_bytes{0};
 
  private:
+  /// For the calls that take time on a real driver.
+  std::unique_lock<fork_safe<std::mutex>> enter();
   void count(sim_call kind);
   bool passes(sim_call kind);
   void must_pass(sim_call kind);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "backends/sim/driver.hpp"
+#include "backends/sim/page_table.hpp"
 #include "core/address_ranges.hpp"
-#include "device/page_table.hpp"
 #include "device/stream_state.hpp"
 #include "os/system.hpp"
 

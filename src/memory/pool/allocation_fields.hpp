@@ -3,15 +3,14 @@
 
 #include <weir/buffer.hpp>
 
-#include "memory/pool/stream_table.hpp"
-#include "memory/pool/view_cache.hpp"
+#include "memory/pool/core/views.hpp"
 
 namespace weir::detail {
 
 inline constexpr std::uint64_t graphs_mark = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t label_mark = std::uint64_t{1} << 63;
 
-/// No view has this id. It marks a block that a `checker` has handed out.
+/// No view has this id. It marks a block that a `pool_wrapper` has handed out.
 inline constexpr view_id outer_view = 0x3fff;
 
 inline std::uint64_t fields_of(block_id first, stream_id home, view_id view = no_view) {
@@ -30,13 +29,8 @@ inline bool is_outer(const allocation& held) {
   return view_of(held) == outer_view;
 }
 
-/// Its home is then a lane.
 inline bool is_a_graphs(const allocation& held) {
   return (held.block_and_stream & graphs_mark) != 0;
-}
-
-inline bool has_label(const allocation& held) {
-  return (held.block_and_stream & label_mark) != 0;
 }
 
 /// It has neither a view nor a mark.

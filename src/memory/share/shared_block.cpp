@@ -6,9 +6,8 @@
 #include <algorithm>
 
 #include "device/access.hpp"
-#include "device/stream_set.hpp"
+#include "device/leaving_memory.hpp"
 #include "memory/pool/pool_state.hpp"
-#include "memory/pool/reclaim.hpp"
 #include "memory/share/message.hpp"
 #include "os/process_exit.hpp"
 
@@ -74,31 +73,6 @@ class shared_block {
 
 namespace {
 
-/// Null if no room can be made.
-std::shared_ptr<void> charge(pool_parts& pool, std::size_t bytes, may_unlock lock) {
-  pool.await_being_awake(lock);
-  const transit::slow_call charging(pool.under_way);
-  backing& source = *pool.source;
-  const std::size_t leaving = reclaimer(pool, lock).leaving_shared_bytes();
-  const std::size_t limit = source.rules().limit_bytes;
-  if (bytes > excess(std::min(std::min(source.own_budget(), limit) + leaving, limit),
-                     pool.stats.live_bytes))
-    return nullptr;
-  lock.without([&] { pool.device.reconcile(); });
-  for (;;) {
-    if (std::shared_ptr<void> made = source.charge_shared(bytes)) return made;
-    if (pool.device.capturing()) return nullptr;
-    pool.order.collect(no_stream, lock);
-    if (!reclaimer(pool, lock).make_room(bytes, false)) return nullptr;
-  }
-}
-
-bool give_up_views(pool_parts& pool, may_unlock lock) {
-  pool.await_being_awake(lock);
-  const transit::slow_call unmapping(pool.under_way);
-  return pool.stitches.give_up_views(wait_policy::any, lock);
-}
-
 std::string name_across_processes(const device_state& device) {
   const std::string name = device.backend() == backend_kind::cpu ? "cpu" : device.hardware();
   return name.substr(0, sizeof(message::device) - 1);
@@ -116,12 +90,12 @@ shared_buffer allocate_shared(pool_state& from, std::size_t bytes, const stream&
   if (bytes == 0) return {};
   if (asker.is_captured()) asker.refuse_in_capture("allocate a shared buffer on");
   const std::size_t whole = round_up(std::min(bytes, max_bytes), page);
-  shared_block::page made{
-      from.with_parts([&](pool_parts& pool, may_unlock lock) { return charge(pool, whole, lock); }),
-      nullptr, from.with_parts([](pool_parts& pool, may_unlock) { return pool.source->shared(); })};
+  shared_block::page made{from.charge_shared(whole), nullptr, from.shared()};
   if (made.charge) made.memory = device.allocate_shared(whole);
-  if (made.charge && !made.memory && from.with_parts(give_up_views))
+  if (made.charge && !made.memory) {
+    from.drop_spare_views();
     made.memory = device.allocate_shared(whole);
+  }
   made.charge = made.memory ? made.charge : nullptr;
   if (!made.memory) throw from.shortage(bytes, &asker);
   return access::make<shared_buffer>(std::make_shared<shared_block>(std::move(made), bytes, on));

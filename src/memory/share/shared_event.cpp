@@ -2,15 +2,15 @@
 // events for this are undefined once their exporter has ended, and the system closes a flag then.
 
 #include <cstdlib>
-#include <list>
+#include <map>
 #include <mutex>
-#include <thread>
+#include <system_error>
 
 #include <weir/sharing.hpp>
 
 #include "device/access.hpp"
 #include "memory/share/message.hpp"
-#include "os/process_exit.hpp"
+#include "os/service_thread.hpp"
 
 namespace weir {
 namespace detail {
@@ -19,7 +19,7 @@ namespace {
 /// The events that this process has sent, and whose flags are still down.
 class sent_events {
  public:
-  /// Never destroyed, since its threads may run until the process ends.
+  /// Never destroyed, since the thread may run until the process ends.
   static sent_events& all() {
     static auto* const only = [] {
       std::atexit([] { all().raise_known(); });
@@ -28,58 +28,75 @@ class sent_events {
     return *only;
   }
 
-  void raise_when_passed(const event& point, descriptor flag) {
-    std::list<entry> added;
-    added.push_back({point, std::move(flag)});
-    const auto own = added.begin();
+  void raise_when_passed(const event& point, descriptor flag) try {
     std::unique_lock lock(lock_);
-    entries_.splice(entries_.end(), added);
+    entries_.emplace(key(access::source_of(point), access::epoch_of(point)),
+                     entry{point, std::move(flag)});
+    if (std::exchange(is_watched_, true)) return;
     lock.unlock();
-    try {
-      std::thread([this, own] { wait_and_raise(own); }).detach();
-    } catch (const std::system_error&) {
-      take_out(own);
-      throw error("cannot start a thread to send an event");
-    }
+    service_thread::for_signals().add([this] { return look(); });
+  } catch (const std::system_error&) {
+    const std::lock_guard lock(lock_);
+    is_watched_ = false;
+    throw error("cannot start a thread to send an event");
   }
 
   /// A child must not keep the flags open for a parent that ends.
   void repair_after_fork() {
-    for (entry& each : entries_) each.flag = {};
+    for (auto& [at, each] : entries_) each.flag = {};
+    inherited_.merge(entries_);
+    is_watched_ = false;
   }
 
  private:
+  using key = std::pair<const timeline*, epoch>;
   struct entry {
     event point;
     descriptor flag;
   };
+  using entry_map = std::multimap<key, entry>;
 
-  void wait_and_raise(std::list<entry>::iterator own) noexcept {
-    try {
-      own->point.synchronize();
-      raise_flag(own->flag);
-    } catch (const std::exception&) {
-      // The flag breaks.
+  /// Whether it is passed or has failed. Its flag then rises, or breaks when it is closed.
+  static bool is_over(const entry& each) noexcept try {
+    // On `sim`, work runs only while the host waits.
+    if (const stream_state* const source = access::source_of(each.point)->as_stream();
+        source != nullptr && source->device().backend() == backend_kind::sim)
+      each.point.synchronize();
+    if (!each.point.done()) return false;
+    raise_flag(each.flag);
+    return true;
+  } catch (const std::exception&) {
+    return true;
+  }
+
+  /// Asks only about the oldest event of each stream. No other thread takes entries out.
+  bool look() noexcept {
+    entry_map over;  // ends after the lock
+    std::unique_lock lock(lock_);
+    for (auto each = entries_.begin(); each != entries_.end();) {
+      lock.unlock();
+      const bool goes = is_over(each->second);
+      lock.lock();
+      if (goes)
+        over.insert(entries_.extract(each++));
+      else
+        each = entries_.upper_bound({each->first.first, UINT64_MAX});
     }
-    if (!process_is_exiting()) take_out(own);
+    return is_watched_ = !entries_.empty();
   }
 
-  void take_out(std::list<entry>::iterator own) {
-    std::list<entry> gone;  // ends after the lock
-    const std::lock_guard lock(lock_);
-    gone.splice(gone.end(), entries_, own);
-  }
-
-  /// A program that has waited for its work may exit before those threads have had their turn.
+  /// A program that has waited for its work may exit before the thread has had its turn.
   void raise_known() {
     const std::lock_guard lock(lock_);
-    for (const entry& each : entries_) {
+    for (const auto& [at, each] : entries_) {
       if (access::is_known_done(each.point)) raise_flag(each.flag);
     }
   }
 
   brief_lock lock_;
-  std::list<entry> entries_;
+  entry_map entries_;
+  entry_map inherited_;
+  bool is_watched_ = false;
   fork_watch watch_{this, repair_only<sent_events>};
 };
 
@@ -95,10 +112,13 @@ class received_event final : public timeline {
     if (now == flag_state::broken) *waiter.lost_wait() = true;
     if (now != flag_state::down) return;
     use_driver(waiter.device().backend());
-    waiter.hold_for_host([flag = flag_, stream = std::weak_ptr(waiter.lost_wait())] {
-      if (look_at_flag(*flag, true) == flag_state::raised) return;
-      if (const auto is_lost = stream.lock()) *is_lost = true;
-    });
+    waiter.hold_for_host(
+        [flag = flag_, stream = std::weak_ptr(waiter.lost_wait())](bool may_block) {
+          const flag_state then = look_at_flag(*flag, may_block);
+          if (const auto is_lost = then == flag_state::broken ? stream.lock() : nullptr)
+            *is_lost = true;
+          return then != flag_state::down;
+        });
   }
 
  private:

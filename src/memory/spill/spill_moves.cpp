@@ -44,12 +44,12 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
     if (each == all.rend()) return {};
     const allocation& block = each->block;
     std::vector<run> places = device_.place_of(block);
-    const auto is_live = [&](const run& at) { return on_device.is_live(at.segment, at.bytes); };
+    const auto is_live = [&](const run& at) { return on_device.is_live(at); };
     if (places.empty() || !std::all_of(places.begin(), places.end(), is_live)) continue;
     const auto pinned = on_host.take(host().footprint(block.size));
     if (!pinned) continue;
     if (one_ledger()) on_device.share_ledger(*pinned);
-    for (const run& at : places) on_device.release(at.segment, at.bytes);
+    for (const run& at : places) on_device.release(at);
     victims.push_back({*each, std::move(places)});
   }
 
@@ -57,9 +57,9 @@ std::vector<spill_state::candidate> spill_state::choose_victims(std::size_t byte
   std::vector<candidate> needed;
   for (; !victims.empty(); victims.pop_back()) {
     const victim& last = victims.back();
-    for (const run& at : last.places) on_device.occupy(at.segment, at.bytes);
+    for (const run& at : last.places) on_device.occupy(at);
     if (on_device.find(bytes)) continue;
-    for (const run& at : last.places) on_device.release(at.segment, at.bytes);
+    for (const run& at : last.places) on_device.release(at);
     needed.push_back(last.chosen);
   }
   std::reverse(needed.begin(), needed.end());

@@ -1,4 +1,4 @@
-// Graphs, sharing and stalls, among the other threads' work.
+// Graphs, sharing, spilling, scratchpads and stalls, among the other threads' work.
 
 #include <weir/cuda.hpp>
 #include <weir/sharing.hpp>
@@ -97,6 +97,47 @@ void worker::share_a_block() {
   sent.reset();
   world_.expect(reader, received, value);
   ++world_.seen.shared;
+}
+
+// Other threads move it out and back meanwhile. It is locked while commands name it.
+void worker::spill_a_buffer() {
+  filled_spillable& slot = spillables_.at(random_() % spillables_.size());
+  if (filled_spillable ending = std::exchange(slot, {}); ending.home) {
+    ending.block.lock();
+    count_operations(1);
+    world_.expect(*ending.home, world_.touched(ending.block, ending.value), ending.value);
+  }
+  const stream on = world_.any_stream(random_);
+  const auto value = static_cast<std::uint8_t>(random_());
+  spillable_buffer made = world_.blocks->allocate_spillable(any_size(world_.now.scale), on);
+  count_operations(1);
+  made.lock();
+  on.fill(world_.touched(made, value), value);
+  made.unlock();
+  slot = {on, std::move(made), value};
+
+  if (world_.now.streams_stall) return;  // a move waits for the buffer's streams
+  std::vector<std::uint64_t> moved;
+  const std::shared_ptr<void> in_the_end(nullptr,
+                                         [&](void*) { world_.seen.moves += moved.size(); });
+  if (one_in(2)) return world_.blocks->bring_back(on, moved);
+  std::ignore =
+      world_.blocks->allocate_making_room(1 + random_() % (mib * world_.now.scale), on, moved);
+}
+
+void worker::use_a_scratchpad() {
+  const stream on = world_.any_stream(random_);
+  scratchpad scratch(on, *world_.blocks);
+  std::vector<std::pair<span, std::uint8_t>> parts;
+  for (std::size_t left = 1 + random_() % 4; left != 0; --left) {
+    const auto value = static_cast<std::uint8_t>(random_());
+    const span part =
+        world_.touched(scratch.allocate(memory::device, any_size(world_.now.scale)), value);
+    on.fill(part, value);
+    parts.emplace_back(part, value);
+  }
+  for (const auto& [part, value] : parts) world_.expect(on, part, value);
+  ++world_.seen.scratchpads;
 }
 
 // The second waits for the first, and the first for this thread, which meanwhile waits for others.

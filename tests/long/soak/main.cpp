@@ -1,6 +1,7 @@
 // weir_soak DEVICE OPERATIONS [SEED]: eight threads allocate, fill, check and free on one pool that
-// is often full, over sixteen streams that come and go, among graphs, shared blocks, stalls and
-// failing calls. Now and then the pool sleeps, or makes way for one of another scale.
+// is often full, over sixteen streams that come and go, among graphs, shared blocks, spilling,
+// scratchpads, stalls and failing calls. Now and then the pool sleeps, or makes way for one of
+// another scale.
 
 #include <malloc.h>
 #include <unistd.h>
@@ -69,6 +70,7 @@ void print_tally(const std::string& name, const tally& seen, std::size_t leaked)
               leaked);
   std::printf("  blocks: %zu stitched, %zu guarded, %zu shared, %zu refused\n",
               seen.stitched.load(), seen.guarded.load(), seen.shared.load(), seen.refusals.load());
+  std::printf("  %zu moves, %zu scratchpads\n", seen.moves.load(), seen.scratchpads.load());
   std::printf("  %zu streams, %zu stalls, %zu graphs, %zu sleeps, %zu failed calls\n",
               seen.streams.load(), seen.stalls.load(), seen.graphs.load(), seen.sleeps.load(),
               seen.failures.load());

@@ -23,6 +23,7 @@ void worker::run(std::size_t operations) {
 void worker::let_go_of_all() {
   slots_ = {};
   graphs_ = {};
+  spillables_ = {};
 }
 
 std::size_t worker::any_size(std::size_t scale) {
@@ -78,6 +79,8 @@ void worker::disturb() {
   if (one_in(30)) capture_a_graph();
   if (one_in(10)) replay_a_graph();
   if (one_in(100)) share_a_block();
+  if (one_in(4)) use_a_scratchpad();
+  if (one_in(2)) spill_a_buffer();
   if (one_in(30) && world_.now.streams_stall) stall_two_streams();
 }
 

@@ -30,6 +30,8 @@ class worker {
   void replay_a_graph();
   void share_a_block();
   void stall_two_streams();
+  void spill_a_buffer();
+  void use_a_scratchpad();
 
   struct graph {
     std::optional<stream> on;
@@ -38,10 +40,17 @@ class worker {
     std::uint8_t value = 0;
   };
 
+  struct filled_spillable {
+    std::optional<stream> home;
+    spillable_buffer block;
+    std::uint8_t value = 0;
+  };
+
   world& world_;
   randomness random_;
   std::array<filled_block, 64> slots_;
   std::array<graph, 2> graphs_;
+  std::array<filled_spillable, 4> spillables_;
   std::size_t done_ = 0;
 };
 

@@ -115,7 +115,8 @@ void world::cancel_failure() {
 
 bool world::was_planned(const error& failure) {
   const std::string_view text = failure.what();
-  return text.ends_with("as it was asked to") || text.ends_with("(from the stand-in)");
+  return text.ends_with("being captured into a graph") || text.ends_with("as it was asked to") ||
+         text.ends_with("(from the stand-in)");
 }
 
 }  // namespace weir::test::soak

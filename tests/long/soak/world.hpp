@@ -43,6 +43,8 @@ struct tally {
   count shared{0};
   count guarded{0};
   count stalls{0};
+  count moves{0};
+  count scratchpads{0};
 };
 
 class world {

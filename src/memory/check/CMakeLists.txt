@@ -1,0 +1,4 @@
+target_sources(weir_pool PRIVATE
+  checker.cpp
+  guarded_blocks.cpp
+  separate_blocks.cpp)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "core/sizes.hpp"
+
+namespace weir::detail {
+
+/// How much is taken from the driver for a block.
+enum class growth_policy {
+  generous,  ///< With room for more blocks like it.
+  roomy,     ///< With room for the block to be a quarter larger.
+  movable,   ///< A large block gets a segment of its own, so that moving it out frees the memory.
+  exact,
+  initial,  ///< Exact, and open to blocks of any size.
+};
+
+/// What is fixed about a pool, and the sizes in which it takes memory. Its predictions share them.
+struct pool_rules {
+  static constexpr std::size_t small_request = 1 * mib;
+  static constexpr std::size_t small_segment = 2 * mib;
+  static constexpr std::size_t medium_segment = 20 * mib;
+  static constexpr std::size_t largest_page = 64 * mib;
+
+  std::size_t page_bytes = 0;  ///< The smallest; 0 for segments.
+  std::size_t block_alignment = 0;
+  std::size_t limit_bytes = 0;      ///< The budget, or else the device's capacity.
+  std::size_t largest_request = 0;  ///< No request above this can ever be met.
+  bool one_block_each = false;      ///< Whether a block has a whole segment.
+  std::size_t initial_bytes = 0;
+  bool is_in_order = true;  ///< Otherwise the host may write a block at once.
+  bool stitches = false;    ///< Otherwise pages, if it has any, can move.
+  bool ranges_grow = false;
+  bool reconciles = false;  ///< Whether the driver tells what others have taken of its ledger.
+
+  [[nodiscard]] bool paged() const { return page_bytes != 0; }
+
+  /// How far a range may come to reach. Holes cost addresses but, once given back, no memory, so
+  /// this is more than the limit.
+  [[nodiscard]] std::size_t range_bytes() const { return round_up(4 * limit_bytes, page_bytes); }
+
+  /// Where each page costs driver calls: the size of new ones, if `wanted` would suit the pool.
+  /// Live blocks keep parts of pages from being used elsewhere, so the pages are small beside the
+  /// limit.
+  [[nodiscard]] std::size_t page_near(std::size_t wanted) const {
+    return std::max(page_bytes,
+                    std::bit_floor(std::min({wanted, largest_page, limit_bytes / 1024})));
+  }
+
+  /// A whole number of such blocks, so that equal requests can fill a budget to the last byte.
+  /// As many as fit in `room`, and one at least.
+  [[nodiscard]] std::size_t segment_bytes(std::size_t size, growth_policy how,
+                                          std::size_t room) const {
+    const bool small = size <= small_request;
+    const std::size_t most = std::min(room, largest_request);
+    if (how == growth_policy::roomy) {
+      return std::max(size, round_down(std::min(size + size / 4, most), block_alignment));
+    }
+    if (one_block_each) return size;
+    if (how != growth_policy::generous && !(how == growth_policy::movable && small)) return size;
+    const std::size_t usual = small ? small_segment : medium_segment;
+    return std::max<std::size_t>(std::min(usual, most) / size, 1) * size;
+  }
+};
+
+}  // namespace weir::detail

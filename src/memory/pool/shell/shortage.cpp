@@ -1,0 +1,101 @@
+#include "memory/pool/shell/shortage.hpp"
+
+namespace weir::detail {
+namespace {
+
+std::string unless_zero(const char* label, std::size_t bytes) {
+  return bytes == 0 ? "" : std::string(", ") + label + " " + format_bytes(bytes);
+}
+
+/// In a crowded pool, it looks only around each shelf's largest blocks.
+std::size_t largest_free_bytes(const pool_core& pool) {
+  constexpr std::size_t most_seeds = 64;
+  std::vector<block_id> seeds;
+  pool.blocks.list_largest(shelf::idle, most_seeds, seeds);
+  for (const stream_id id : pool.streams.pending()) {
+    pool.blocks.list_largest(id, most_seeds, seeds);
+    pool.blocks.list_largest(shelf::parked_by(id), most_seeds, seeds);
+  }
+  std::size_t largest = 0;
+  for_each_run(
+      pool.blocks, seeds,
+      [&](block_id id) {
+        return pool.blocks[id].is_free() && !pool.pages.any_away(whole_block(pool.blocks, id));
+      },
+      [&](const run& free) { largest = std::max(largest, free.bytes.size()); });
+  return largest;
+}
+
+/// Free bytes that the asker cannot have without a wait.
+std::size_t pending_bytes(const pool_core& pool, stream_id asker) {
+  std::size_t bytes = 0;
+  const auto add_up = [&](shelf_id on) {
+    for (const block_id id : pool.blocks.list(on)) {
+      if (pool.order.graph_of(id) == nullptr && !pool.order.admits(id, asker, wait_policy::none))
+        bytes += pool.blocks[id].size;
+    }
+  };
+  for (const stream_id id : pool.streams.pending()) {
+    if (id != asker && !pool.streams.has_passed(pool.streams.last_free(id))) add_up(id);
+    add_up(shelf::parked_by(id));
+  }
+  return bytes;
+}
+
+std::string advice(const pool_core& pool, const pool_source& source, std::size_t bytes) {
+  const std::size_t free = excess(pool.held_bytes(), pool.stats.live_bytes);
+  const std::size_t available = at_least_zero(pool.around.ledger_left);
+  const std::size_t largest = source.traits.largest_allocation;
+  const std::size_t siblings = excess(source.traits.account->usage().pool_bytes, pool.held_bytes());
+  const auto& budget = pool.budget;
+  const char* const usual = "free some buffers, or use a device with more memory";
+
+  if (budget && bytes > excess(*budget, pool.stats.live_bytes)) {
+    return "raise the budget, free some buffers, or let some spill to the host";
+  }
+  if (bytes > largest) return "this device allows " + format_bytes(largest) + " in one block";
+  if (pool.around.is_capturing) return "no room can be made while a stream is being captured";
+  if (pool.order.graph_bytes() >= excess(bytes, pool.room()) && pool.order.graph_bytes() != 0)
+    return "destroy graphs that are no longer needed, or let them share a weir::graph_memory";
+  if (siblings != 0 && bytes > free + available) {
+    return "other pools hold " + format_bytes(siblings) + "; " + usual;
+  }
+  if (bytes > free + std::min(pool.budget_left(), available)) return usual;
+  return pool.driver_refused
+             ? "the driver has less memory than it reports; is it shared?"
+             : "what is left lies between live blocks or is less than a page; allow more";
+}
+
+}  // namespace
+
+out_of_memory describe_shortage(const pool_core& pool, const pool_source& source, std::size_t bytes,
+                                stream_id asker, const std::string& why) {
+  const std::size_t largest = largest_free_bytes(pool);
+  const std::size_t pending = pending_bytes(pool, asker);
+  const memory_usage whole = source.traits.account->usage();
+  const auto& budget = pool.budget;
+
+  out_of_memory failure(
+      "out of memory on " + source.device->info().name + " (" + format_bytes(whole.capacity_bytes) +
+      (budget ? ", budget " + format_bytes(*budget) : "") + "): asked for " + format_bytes(bytes) +
+      "\n  live " + format_bytes(pool.stats.live_bytes) + ", held " +
+      format_bytes(pool.held_bytes()) + ", free " +
+      format_bytes(excess(pool.held_bytes(), pool.stats.live_bytes)) + " (largest block " +
+      format_bytes(largest) + ", pending on other streams " + format_bytes(pending) + ")" +
+      unless_zero("asleep", pool.pages.bytes(page_state::asleep)) +
+      unless_zero("kept for graphs", pool.order.graph_bytes()) +
+      unless_zero("shared", pool.around.shared_bytes) +
+      unless_zero("kernel stacks", whole.kernel_stack_bytes) +
+      unless_zero("headroom", whole.headroom_bytes) +
+      unless_zero("outside weir", whole.other_bytes) + "\n  " +
+      (why.empty() ? advice(pool, source, bytes) : why));
+  failure.requested_bytes = bytes;
+  failure.live_bytes = pool.stats.live_bytes;
+  failure.held_bytes = pool.held_bytes();
+  failure.largest_free_bytes = largest;
+  failure.pending_bytes = pending;
+  failure.budget_bytes = budget;
+  return failure;
+}
+
+}  // namespace weir::detail

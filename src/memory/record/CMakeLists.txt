@@ -1,0 +1,3 @@
+target_sources(weir_pool PRIVATE
+  recorder.cpp
+  recording_switch.cpp)

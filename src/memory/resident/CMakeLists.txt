@@ -1,0 +1,1 @@
+target_sources(weir_pool PRIVATE resident_set.cpp)
