@@ -76,7 +76,7 @@ add_mutant(that_hands_out_what_sleeps simulation ${core}/core.cpp
 add_mutant(that_keeps_what_was_freed_asleep simulation ${core}/sleep.cpp
   "is_parked_by_sleep(id) && !is_here" "false")
 add_mutant(that_moves_what_sleeps simulation memory/pool/pool_queries.cpp
-  "pool->sleeps(held)" "false")
+  "->sleeps_if_live(held)" "->sleeps_if_live({})")
 add_mutant(that_guards_out_of_order simulation memory/check/guarded_blocks.cpp
   "each.lost_guards_in_sleep) awake.push_back" "(const_cast<bool&>(each.lost_guards_in_sleep) = true)) awake.push_back")
 add_mutant(that_loses_a_label_in_a_move simulation memory/spill/spill_moves.cpp

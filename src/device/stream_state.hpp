@@ -65,9 +65,10 @@ class stream_state : public timeline, public std::enable_shared_from_this<stream
   void note_adopted() { adopted_ = true; }
 
   /// Whether it may be fenced on behalf of earlier frees. An eager stream that is gone would
-  /// otherwise keep for ever the blocks whose own fence failed.
+  /// otherwise keep for ever the blocks whose own fence failed. An adopted one that is gone cannot
+  /// be.
   [[nodiscard]] bool takes_late_fences() const {
-    return !eager() || (closed_ && !traits_.borrowed);
+    return traits_.borrowed ? !eager() && takes_work() : !eager() || closed_;
   }
   /// Whether every fence that was asked for has been made.
   [[nodiscard]] bool owes_no_fence() const { return sealed() + 1 >= open(); }

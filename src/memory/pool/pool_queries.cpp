@@ -159,28 +159,26 @@ void pool_state::drop_label(const allocation& inner) noexcept {
 
 bool pool_state::sleeps(const allocation& given) {
   const allocation held = inner_of(given);
-  const session pool(shell_);
-  return pool->sleeps_in_part && !pool->place_of(held).empty() && pool->sleeps(held);
+  return session(shell_)->sleeps_if_live(held);
 }
 
 bool pool_state::while_awake(const allocation& given, const std::function<bool()>& touch) {
   const allocation held = inner_of(given);
+  std::shared_ptr<void> under_way;
   {
-    const session pool(shell_);
+    session pool(shell_);
     pool.refuse_if_asleep();
-    if (!pool->place_of(held).empty() && pool->sleeps(held)) return false;
-    ++pool->tickets;
+    if (pool->sleeps_if_live(held)) return false;
+    under_way = pool.take_a_ticket(false);
   }
-  const auto finish = [](pool_shell* shell) { session(*shell).finish_ticket(); };
-  const std::unique_ptr<pool_shell, decltype(finish)> in_the_end(&shell_);
   return touch();
 }
 
 std::shared_ptr<const void> pool_state::keep_awake(const allocation& given) {
   const allocation held = inner_of(given);
   const session pool(shell_);
+  if (pool->is_asleep || pool->sleeps_if_live(held)) return nullptr;
   auto places = std::make_shared<const std::vector<run>>(pool->place_of(held));
-  if (pool->is_asleep || (!places->empty() && pool->sleeps(held))) return nullptr;
   auto& all = pool->kept_awake;
   if (all.size() == all.capacity()) {
     std::erase_if(all, [](const auto& each) { return each.expired(); });

@@ -50,6 +50,7 @@ std::size_t sleep_state::make_blank(const sleep_options& options,
                                     const std::function<pool_state&()>& host) {
   policy::sleep_plan planned;
   std::vector<ticket::part> kept;
+  std::shared_ptr<void> under_way;
   {
     session pool(shell_);
     pool->is_asleep = pool->sleeps_in_part = true;
@@ -58,15 +59,8 @@ std::size_t sleep_state::make_blank(const sleep_options& options,
     for (const run& each : planned.kept)
       kept.push_back({each, pool->ranges[each.segment].memory.get()});
     // A sibling that wants some of these pages waits until they have been copied.
-    ++pool->tickets;
-    pool->is_remapping = true;
+    under_way = pool.take_a_ticket(true);
   }
-  const auto finish = [](pool_shell* shell) {
-    session pool(*shell);
-    pool->is_remapping = false;
-    pool.finish_ticket();
-  };
-  const std::unique_ptr<pool_shell, decltype(finish)> in_the_end(&shell_);
   free_needless_copies();
   const std::size_t lacking = kept.empty() ? 0 : saved_.save(kept, host());
   if (lacking == 0) session(shell_)->make_blank(planned.pages);

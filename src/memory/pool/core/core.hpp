@@ -73,6 +73,9 @@ struct pool_core {
   /// Where the block, or each piece of a stitched one, lies. Nothing if it has been freed.
   [[nodiscard]] std::vector<run> place_of(const allocation& held) const;
   [[nodiscard]] bool sleeps(const allocation& held) const;
+  [[nodiscard]] bool sleeps_if_live(const allocation& held) const {
+    return sleeps_in_part && !place_of(held).empty() && sleeps(held);
+  }
 
   void count_as_live(stream_id home, std::size_t bytes) {
     ++streams[home].references;
@@ -130,11 +133,9 @@ struct pool_core {
   std::optional<std::size_t> budget;
   surroundings around;
   std::int64_t promised_bytes = 0;  ///< Charged beside the pages, by steps that are under way.
-  // The threads that are calling the driver for blocks or pages, and those of them that grow the
-  // pool or map its views anew.
-  unsigned tickets = 0;
-  unsigned growths = 0;
-  bool is_remapping = false;
+  unsigned tickets = 0;  ///< The threads that are at work on blocks or pages, without the lock.
+  unsigned growths = 0;  ///< Those of them that grow the pool.
+  bool is_remapping = false;    ///< One of them sleeps or wakes it, so no page or view may go.
   bool driver_refused = false;  ///< The last growth, though there was room.
 
   bool is_asleep = false;  ///< Nothing is handed out or given back.

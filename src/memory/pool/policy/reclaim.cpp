@@ -127,7 +127,7 @@ proposal return_any(const inquiry& q, std::size_t bytes, const std::optional<run
     found_bytes += bytes_in(std::span(parts).subspan(before));
     return found_bytes < bytes || parts.size() < batch / 4;
   });
-  std::ranges::stable_partition(parts, [&](const run& part) {
+  std::stable_partition(parts.begin(), parts.end(), [&](const run& part) {
     return q.pool.order.admits(part, no_stream, wait_policy::none);
   });
   proposal found = give_back(q, parts, bytes, then::first_rule);

@@ -151,9 +151,10 @@ outcome driver::run(steps::review& step) {
   if (!source_.traits.release_waits_for_device) return outcome::done;
   // Such a driver would hold the host for as long as any stream stalls. An eager stream may not be
   // fenced now, so the open epoch of one never passes.
-  const auto own = std::ranges::partition(
-      work_.streams, [&](const auto& each) { return each.stream != work_.asker; });
-  const std::span others(work_.streams.begin(), own.begin());
+  const auto is_own = [&](const errand::wait& each) { return each.stream == work_.asker; };
+  std::iter_swap(std::ranges::find_if(work_.streams, is_own), work_.streams.begin());
+  const std::span<errand::wait> own = std::span(work_.streams).first(1);
+  const std::span<errand::wait> others = std::span(work_.streams).subspan(1);
   for (errand::wait& each : others)
     each.point.until = each.stream->takes_work() ? each.stream->open() : each.stream->sealed();
   if (!await(others, fence_latency)) return outcome::refused;

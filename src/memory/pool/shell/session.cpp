@@ -148,6 +148,25 @@ void session::put_blank_pages_to_sleep() {
   perform(step, {});
 }
 
+std::shared_ptr<void> session::take_a_ticket(bool pins_pages) {
+  struct held {
+    ~held() {
+      session pool(*shell);
+      if (pins_pages) pool->is_remapping = false;
+      pool.finish_ticket();
+    }
+
+    pool_shell* shell = nullptr;
+    bool pins_pages = false;
+  };
+  const auto made = std::make_shared<held>();
+  made->shell = &shell_;
+  made->pins_pages = pins_pages;
+  ++pool_.tickets;
+  pool_.is_remapping |= pins_pages;
+  return made;
+}
+
 void session::finish_ticket() noexcept {
   --pool_.tickets;
   shell_.source.finished.store(shell_.source.finished.load(std::memory_order_relaxed) + 1,

@@ -61,8 +61,9 @@ class session {
   void free(const allocation& held, stream_id on, epoch covering) noexcept;
   /// Throws `weir::error` if it is.
   void refuse_if_asleep() const;
-  /// Another thread may be waiting for the core's `tickets` to fall.
-  void finish_ticket() noexcept;
+  /// Counts as a step that is under way, for as long as the result lives, which must outlive the
+  /// session. With `pins_pages`, no memory goes back meanwhile.
+  [[nodiscard]] std::shared_ptr<void> take_a_ticket(bool pins_pages);
 
   /// The observers then bring their files up to date.
   bool may_be_the_last = false;
@@ -73,6 +74,7 @@ class session {
   template <class Step>
   outcome call_driver(Step& step, stream_id asker);
   errand& work();
+  void finish_ticket() noexcept;
   bool charge_ledger();
   void refund_ledger() noexcept;
   void look_at(stream_id id, bool with_waits, bool may_use_the_heap = true);
