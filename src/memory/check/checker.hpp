@@ -44,7 +44,8 @@ class checker : public pool_wrapper {
     std::shared_ptr<region> memory{};
     bool has_guards = false;
     bool lost_guards_in_sleep = false;
-    std::uint64_t dusks_and_dawns = 0;  ///< Before the inner block was taken.
+    std::uint64_t dusks_and_dawns =
+        0;  ///< Before the inner block was taken, or when it got guards.
   };
 
   explicit checker(pool_state& pool) : pool_(pool) {}

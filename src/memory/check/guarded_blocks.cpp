@@ -118,6 +118,7 @@ class guarded_blocks final : public checker {
     fill(each, {0, body_of(each).begin}, guard_byte, on);
     fill(each, {body_of(each).end, each.inner.size}, guard_byte, on);
     each.has_guards = true;
+    each.dusks_and_dawns = dusks_and_dawns_;
   }
 
   bool prepare(block& made, std::size_t alignment) override {
@@ -150,7 +151,9 @@ class guarded_blocks final : public checker {
   bool hold_back(block& gone, stream_state& last) noexcept try {
     const std::lock_guard lock(lock_);
     asked_ -= gone.outer.size;
-    if (!gone.has_guards || is_asleep() || pool_.device().is_gone()) return false;
+    // A sleep may have begun, and even ended, since the block left the list of live ones.
+    if (!gone.has_guards || gone.dusks_and_dawns != dusks_and_dawns_ || pool_.device().is_gone())
+      return false;
     const bool fills = gone.users.size() == 1 && !host_may_write() &&
                        &last.device() == &pool_.device() &&
                        last.enqueue_if_open([&] { fill(gone, body_of(gone), freed_byte, last); });

@@ -26,6 +26,7 @@ void sleep_state::sleep(const sleep_options& options, const std::function<pool_s
   const std::lock_guard turn(one_call_);
   const bool was_asleep = session(shell_)->is_asleep;
   std::size_t lacking = 0;
+  std::shared_ptr<void> while_blank;
   const auto go_on_serving = [&] {
     if (was_asleep) return;
     session(shell_)->rouse();
@@ -33,7 +34,7 @@ void sleep_state::sleep(const sleep_options& options, const std::function<pool_s
   };
   try {
     if (pool_.checks() != nullptr) pool_.checks()->before_sleep();
-    lacking = make_blank(options, host);
+    lacking = make_blank(options, host, while_blank);
   } catch (const std::exception&) {
     go_on_serving();
     throw;
@@ -47,7 +48,8 @@ void sleep_state::sleep(const sleep_options& options, const std::function<pool_s
 }
 
 std::size_t sleep_state::make_blank(const sleep_options& options,
-                                    const std::function<pool_state&()>& host) {
+                                    const std::function<pool_state&()>& host,
+                                    std::shared_ptr<void>& while_blank) {
   policy::sleep_plan planned;
   std::vector<ticket::part> kept;
   std::shared_ptr<void> under_way;
@@ -63,8 +65,11 @@ std::size_t sleep_state::make_blank(const sleep_options& options,
   }
   free_needless_copies();
   const std::size_t lacking = kept.empty() ? 0 : saved_.save(kept, host());
-  if (lacking == 0) session(shell_)->make_blank(planned.pages);
-  return lacking;
+  if (lacking != 0) return lacking;
+  session pool(shell_);
+  while_blank = pool.take_a_ticket(false);
+  pool->make_blank(planned.pages);
+  return 0;
 }
 
 void sleep_state::free_needless_copies() {
@@ -88,8 +93,9 @@ void sleep_state::wake(const wake_options& options) {
   if (!session(shell_)->sleeps_in_part) return;
   refuse_in_capture();
   std::size_t lacking = 0;
+  std::shared_ptr<void> while_blank;
   try {
-    lacking = fill_pages(options);
+    lacking = fill_pages(options, while_blank);
   } catch (const std::exception&) {
     session(shell_).put_blank_pages_to_sleep();
     throw;
@@ -101,11 +107,13 @@ void sleep_state::wake(const wake_options& options) {
                          "on the device, or free some buffers, and wake it again");
   }
   session(shell_)->rouse();
+  while_blank.reset();
   free_needless_copies();
   if (pool_.checks() != nullptr) pool_.checks()->after_wake();
 }
 
-std::size_t sleep_state::fill_pages(const wake_options& options) {
+std::size_t sleep_state::fill_pages(const wake_options& options,
+                                    std::shared_ptr<void>& while_blank) {
   std::vector<ticket::part> live;
   {
     session pool(shell_);
@@ -115,6 +123,7 @@ std::size_t sleep_state::fill_pages(const wake_options& options) {
                                    policy::list_pages_to_wake(*pool, options.only_labels, pages) +
                                        pool->pages.bytes(page_state::blank));
     }
+    while_blank = pool.take_a_ticket(false);
     for (const run& each : policy::live_bytes_on_blank_pages(*pool))
       live.push_back({each, pool->ranges[each.segment].memory.get()});
   }

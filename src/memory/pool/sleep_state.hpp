@@ -28,9 +28,11 @@ class sleep_state {
 
  private:
   void refuse_in_capture() const;
-  // These give the bytes that they have found no room for; or else 0.
-  std::size_t make_blank(const sleep_options& options, const std::function<pool_state&()>& host);
-  std::size_t fill_pages(const wake_options& options);
+  // These give the bytes that they have found no room for; or else 0. They leave pages blank, which
+  // nobody can have yet, so they also take the ticket that whoever needs those pages waits for.
+  std::size_t make_blank(const sleep_options& options, const std::function<pool_state&()>& host,
+                         std::shared_ptr<void>& while_blank);
+  std::size_t fill_pages(const wake_options& options, std::shared_ptr<void>& while_blank);
   void free_needless_copies();
 
   pool_state& pool_;

@@ -14,10 +14,16 @@ void add_returnable(const pool_core& pool, const run& free, const std::optional<
   for (const extent side : {extent{kept.end, SIZE_MAX}, extent{0, kept.begin}}) {
     const run part = free.with(overlap_of(free.bytes, side));
     if (part.bytes.size() == 0) continue;
-    // While the pool is asleep, a free block can lie on pages that have no memory to give.
     const run pages = pool.pages.within(part);
-    if (pages.bytes.size() != 0 && !(pool.is_asleep && pool.pages.any_away(pages)))
+    if (pages.bytes.size() == 0) continue;
+    if (!pool.is_asleep) {
       parts.push_back(pages);
+      continue;
+    }
+    // While the pool is asleep, a free block can lie on pages that have no memory to give.
+    pool.pages.for_each(pages, [&](const run& alike, page_book::page its) {
+      if (its.state == page_state::here) parts.push_back(alike);
+    });
   }
 }
 
