@@ -160,8 +160,8 @@ void stream_state::close() noexcept {
     // An eager stream has fenced its frees, and its native queue may be gone already.
     if (!traits_.eager && !fences_order_others() && !device_->is_gone()) {
       try {
-        seal_locked(
-            traits_.borrowed);  // its epoch stays open, so later frees need no further fence
+        // A borrowed one's epoch stays open, so later frees need no further fence.
+        seal_locked(traits_.borrowed);
       } catch (const std::exception&) {
         // Its frees stay pending, which is safe.
       }

@@ -5,14 +5,6 @@
 namespace weir::test {
 namespace {
 
-buffer labelled(pool& memory, const stream& on, const char* label, std::size_t bytes,
-                std::uint8_t value) {
-  const label_scope named(label);
-  buffer made = memory.allocate(bytes, on);
-  on.fill(made, value);
-  return made;
-}
-
 bool has_pages(const device& gpu) {
   return detail::access::state(gpu).traits(memory::device).page_bytes != 0;
 }

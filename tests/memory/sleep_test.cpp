@@ -114,13 +114,9 @@ TEST(sim_sleep, a_server_that_only_ever_wakes_its_weights_does_not_grow) {
   const device gpu = sim::make_device();
   const stream work = gpu.make_stream();
   pool memory(gpu, {.budget = 256 * mib});
-  const auto named = [&](const char* label, std::size_t bytes) {
-    const label_scope scope(label);
-    return memory.allocate(bytes, work);
-  };
-  const buffer weights = named("weights", 64 * mib);
+  const buffer weights = labelled(memory, work, "weights", 64 * mib, 1);
   for (std::size_t round = 0; round < 200; ++round) {
-    buffer cache = named("cache", 100 * mib + 12'345 * (round % 97));
+    buffer cache = labelled(memory, work, "cache", 100 * mib + 12'345 * (round % 97), 1);
     memory.sleep({.except_labels = {"cache"}});
     memory.wake({.only_labels = {"weights"}});
     cache.reset();
@@ -147,12 +143,8 @@ TEST(sim_sleep, a_partial_wake_frees_the_host_copy_of_what_it_wakes) {
   const device gpu = sim::make_device();
   const stream work = gpu.make_stream();
   pool memory(gpu, {.host_limit_bytes = 60 * mib});
-  const auto named = [&](const char* label, std::size_t bytes) {
-    const label_scope scope(label);
-    return memory.allocate(bytes, work);
-  };
-  const buffer weights = named("weights", 40 * mib);
-  buffer cache = named("cache", 2 * mib);
+  const buffer weights = labelled(memory, work, "weights", 40 * mib, 1);
+  buffer cache = labelled(memory, work, "cache", 2 * mib, 1);
   for (int round = 0; round < 2; ++round) {
     memory.sleep();
     memory.wake({.only_labels = {"weights"}});

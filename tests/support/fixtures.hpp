@@ -101,4 +101,13 @@ struct on_sim : testing::Test {
   pool memory{gpu};
 };
 
+/// A block with that label, filled with `value`.
+inline buffer labelled(pool& memory, const stream& on, const char* label, std::size_t bytes,
+                       std::uint8_t value) {
+  const label_scope named(label);
+  buffer made = memory.allocate(bytes, on);
+  on.fill(made, value);
+  return made;
+}
+
 }  // namespace weir::test

@@ -354,6 +354,15 @@ void book::start_moving(const run& pages, page_state to) {
     pool_.pages.set(work_.parts[i].place, to);
 }
 
+/// What the driver has not got to stays as it was.
+void book::finish_moving(page_state from, page_state to) {
+  pool_.is_remapping = false;
+  for (std::size_t i = 0; i < work_.views_done; ++i)
+    pool_.views[work_.views[i].id].is_asleep = to == page_state::asleep;
+  for (std::size_t i = 0; i < work_.parts.size(); ++i)
+    pool_.pages.set(work_.parts[i].place, i < work_.parts_done ? to : from);
+}
+
 bool book::begin(steps::put_to_sleep& /*step*/) {
   pool_.is_remapping = true;
   pool_.views.for_each([&](view_id id, const stitched_view& view) {
@@ -367,12 +376,7 @@ bool book::begin(steps::put_to_sleep& /*step*/) {
 }
 
 void book::finish(steps::put_to_sleep& /*step*/, outcome /*got*/) {
-  pool_.is_remapping = false;
-  for (std::size_t i = 0; i < work_.views_done; ++i)
-    pool_.views[work_.views[i].id].is_asleep = true;
-  for (std::size_t i = 0; i < work_.parts.size(); ++i)
-    pool_.pages.set(work_.parts[i].place,
-                    i < work_.parts_done ? page_state::asleep : page_state::blank);
+  finish_moving(page_state::blank, page_state::asleep);
 }
 
 bool book::begin(steps::wake_pages& /*step*/) {
@@ -395,12 +399,7 @@ bool book::begin(steps::wake_pages& /*step*/) {
 }
 
 void book::finish(steps::wake_pages& /*step*/, outcome /*got*/) {
-  pool_.is_remapping = false;
-  for (std::size_t i = 0; i < work_.views_done; ++i)
-    pool_.views[work_.views[i].id].is_asleep = false;
-  for (std::size_t i = 0; i < work_.parts.size(); ++i)
-    pool_.pages.set(work_.parts[i].place,
-                    i < work_.parts_done ? page_state::blank : page_state::asleep);
+  finish_moving(page_state::asleep, page_state::blank);
 }
 
 }  // namespace weir::detail

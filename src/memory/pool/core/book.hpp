@@ -74,6 +74,7 @@ class book {
   void take_view(view_id id);
   void settle_taken_views();
   void start_moving(const run& pages, page_state to);
+  void finish_moving(page_state from, page_state to);
 
   pool_core& pool_;
   offset_allocator& blocks_;

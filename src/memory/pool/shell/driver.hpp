@@ -21,6 +21,10 @@ struct shared_account {
 struct pool_source {
   pool_source(device_state& owner, const pool_options& options);
 
+  [[nodiscard]] std::int64_t ledger_left() const {
+    return traits.account->balance() - as_signed(keep_free_bytes);
+  }
+
   std::shared_ptr<device_state> device;
   memory kind;
   memory_traits traits;

@@ -224,11 +224,10 @@ void session::advance(stream_id asker, bool sees_all_streams) {
   for (const stream_id id : pool_.streams.pending())
     look_at(id, pool_.streams[id].parked_bytes != 0);
   if (asker != no_stream) look_at(asker, true);
-  pool_.around = {
-      .ledger_left = source.traits.account->balance() - as_signed(source.keep_free_bytes),
-      .shared_bytes = source.shared->bytes,
-      .spare_mappings = source.device->spare_mappings(),
-      .is_capturing = source.device->capturing()};
+  pool_.around = {.ledger_left = source.ledger_left(),
+                  .shared_bytes = source.shared->bytes,
+                  .spare_mappings = source.device->spare_mappings(),
+                  .is_capturing = source.device->capturing()};
   pool_.sort_out_frees();
 }
 
@@ -245,8 +244,7 @@ bool session::draw_gaps(bool sees_others) {
       if (!bytes) break;
       around.lendable_bytes += *bytes;
     }
-    around.ledger_left =
-        shell_.source.traits.account->balance() - as_signed(shell_.source.keep_free_bytes);
+    around.ledger_left = shell_.source.ledger_left();
     around.leaving_shared_bytes = own_->work.leaving_shared_bytes;
     for (std::size_t i = 0; i < frozen; ++i) siblings[i]->thaw();
     if (frozen != siblings.size()) return false;
