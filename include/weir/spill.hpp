@@ -49,7 +49,9 @@ class WEIR_API spillable_buffer {
   spillable_buffer& operator=(spillable_buffer&& other) noexcept;
   ~spillable_buffer() { reset(); }
 
-  /// The span, and any native handle made from it, is for work enqueued before the next move.
+  /// The span, and any native handle made from it, is for one launch or copy. No other thread moves
+  /// the buffer until a stream's `fill`, `copy`, `upload` or `download` has been given the span, or
+  /// this thread has called a stream's `synchronize`. Under `lock`, it lasts until `unlock`.
   operator span() const noexcept;
   [[nodiscard]] std::size_t size() const noexcept;
   /// An empty buffer is on the device.
@@ -63,7 +65,7 @@ class WEIR_API spillable_buffer {
   void set_priority(int priority) noexcept;
 
   /// Holds it in place until as many `unlock`s; `std::lock_guard` works. Do so while a table on
-  /// the device has its address, or while another thread might move it. A graph holds it by itself
+  /// the device has its address. A graph holds it by itself
   /// if the span was taken during the capture.
   void lock() noexcept;
   void unlock() noexcept;

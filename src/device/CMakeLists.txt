@@ -12,5 +12,6 @@ target_sources(weir_pool PRIVATE
   lenders.cpp
   operands.cpp
   order_book.cpp
+  span_claims.cpp
   stacks.cpp
   stream_state.cpp)

@@ -143,8 +143,9 @@ struct memory_traits {
   bool ranges_grow = false;  ///< Whether `region::resize` mostly works.
   lowered_bounds lowered{};
   std::size_t largest_allocation = SIZE_MAX;
-  std::size_t alignment = 1;  ///< That every block needs.
-  bool poisoned = false;      ///< Whether a sanitizer wants to know what is free.
+  std::size_t segment_step = 1;  ///< The driver may round a segment up to a multiple of this.
+  std::size_t alignment = 1;     ///< That every block needs.
+  bool poisoned = false;         ///< Whether a sanitizer wants to know what is free.
   /// Whether the driver may wait for all the device's work when it takes such memory back.
   bool release_waits_for_device = false;
   bool watches_blocks = false;

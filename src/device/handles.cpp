@@ -7,6 +7,7 @@
 #include "device/graphs.hpp"
 #include "device/operands.hpp"
 #include "device/order_book.hpp"
+#include "device/span_claims.hpp"
 
 namespace weir {
 namespace detail {
@@ -72,11 +73,13 @@ void event::synchronize() const {
 void stream::upload_bytes(span to, const void* from, std::size_t bytes) const {
   const detail::location place = detail::locate_on(*state_, to, bytes);
   if (bytes != 0) state_->upload(place, from);
+  detail::end_claim(to);
 }
 
 void stream::download_bytes(void* to, std::size_t bytes, span from) const {
   const detail::location place = detail::locate_on(*state_, from, bytes);
   if (bytes != 0) state_->download(to, place);
+  detail::end_claim(from);
 }
 
 void stream::copy(span to, span from) const {
@@ -92,11 +95,14 @@ void stream::copy(span to, span from) const {
   detail::note_touch(*state_, target);
   detail::note_touch(*state_, source);
   if (!from.empty()) state_->copy(target, source);
+  detail::end_claim(to);
+  detail::end_claim(from);
 }
 
 void stream::fill(span to, std::uint8_t value) const {
   const detail::location place = detail::locate_on(*state_, to, to.size());
   if (!to.empty()) state_->fill(place, value);
+  detail::end_claim(to);
 }
 
 event stream::record() const {
@@ -110,6 +116,7 @@ void stream::wait(const event& point) const {
 }
 
 void stream::synchronize() const {
+  detail::end_all_claims();
   state_->synchronize();
 }
 

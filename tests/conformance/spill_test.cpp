@@ -226,5 +226,39 @@ TEST_P(conformance, buffers_are_used_and_freed_while_another_thread_moves_them) 
   EXPECT_EQ(memory.stats().spilled_bytes, 0U);
 }
 
+TEST_P(conformance, no_other_thread_moves_a_buffer_between_taking_its_span_and_using_it) {
+  pool memory(gpu(), {.budget = 8 * mib});
+  const stream work = gpu().make_stream();
+  spillable_buffer data = memory.allocate_spillable(6 * mib, work);
+  const auto is_moved_out = [&] {
+    ids moved;
+    std::jthread([&] {
+      try {
+        memory.allocate_making_room(4 * mib, work, moved).reset();
+        memory.bring_back(work, moved);
+      } catch (const out_of_memory&) {
+        EXPECT_TRUE(moved.empty());
+      }
+    }).join();
+    return !moved.empty();
+  };
+
+  const span first = data;
+  const span second = data;
+  work.fill(first, 1);
+  EXPECT_FALSE(is_moved_out());
+  work.fill(second.subspan(0, 6 * mib), 2);
+  EXPECT_TRUE(is_moved_out());
+
+  std::ignore = span(data);  // as for a launch that weir does not see
+  EXPECT_FALSE(is_moved_out());
+  work.synchronize();
+  EXPECT_TRUE(is_moved_out());
+
+  std::jthread([&] { std::ignore = span(data); }).join();
+  EXPECT_TRUE(is_moved_out());
+  EXPECT_TRUE(holds_only(work, data, 2));
+}
+
 }  // namespace
 }  // namespace weir::test

@@ -1,103 +1,98 @@
+// Covering with the least traffic is a knapsack at every moment at once. This is the primal-dual
+// method for it: the worst moment raises its price for a byte of relief, until that pays for the
+// traffic of one of its blocks. What the others were offered counts towards their own traffic, so a
+// block that helps at many moments is paid for early.
+
 #include "memory/spill/cover.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
+#include <span>
 
 namespace weir::detail {
 namespace {
 
-/// Only the moments that have an excess count, so they are numbered anew.
-class covering {
- public:
-  covering(const std::vector<double>& excess, std::vector<expected_block> blocks) {
-    std::vector<std::size_t> place(excess.size() + 1);
-    for (std::size_t i = 0; i < excess.size(); ++i) {
-      if (excess[i] > 0) left_.push_back(excess[i]);
-      place[i + 1] = left_.size();
-    }
-    for (expected_block& each : blocks) {
-      const std::size_t name = each.born;
-      std::erase_if(each.copied_at,
-                    [&](std::size_t at) { return at >= each.died || excess[at] <= 0; });
-      for (std::size_t& at : each.copied_at) at = place[at];
-      each.born = place[each.born];
-      each.died = place[each.died];
-      if (each.died - each.born > each.copied_at.size()) open_.push_back({std::move(each), name});
-    }
-  }
-
-  std::vector<std::size_t> solve() {
-    while (choose_some()) {
-    }
-    // Later choices may have made one needless. The costliest are spared first.
-    std::ranges::stable_sort(chosen_, std::greater(),
-                             [](const candidate& each) { return each.heat * each.bytes; });
-    std::vector<std::size_t> needed;
-    for (const candidate& each : chosen_) {
-      shift(each, each.bytes);
-      if (!relieves(each)) continue;
-      shift(each, -each.bytes);
-      needed.push_back(each.name);
-    }
-    std::ranges::sort(needed);
-    return needed;
-  }
-
- private:
-  struct candidate : expected_block {
-    std::size_t name = 0;
-    double worth = 0;
-  };
-
-  /// As many as take a small share off the highest excess, after which the worths are stale.
-  bool choose_some() {
-    const double most = left_.empty() ? 0 : std::ranges::max(left_);
-    if (most <= 0) return false;
-    sums_.assign(left_.size() + 1, 0);
-    for (std::size_t i = 0; i < left_.size(); ++i)
-      sums_[i + 1] = sums_[i] + std::max(left_[i], 0.0);
-    for (candidate& each : open_) {
-      double relief = sums_[each.died] - sums_[each.born];
-      for (const std::size_t at : each.copied_at) relief -= sums_[at + 1] - sums_[at];
-      each.worth = relief / most * std::min(1.0, most / each.bytes) / (each.heat + 0.01);
-    }
-    std::erase_if(open_, [](const candidate& each) { return each.worth < 1e-9; });
-    const auto is_worse = [](const candidate& a, const candidate& b) {
-      return a.worth != b.worth ? a.worth < b.worth : a.name > b.name;
-    };
-    std::ranges::make_heap(open_, is_worse);
-    for (double taken = 0; taken < most / 4 && !open_.empty(); open_.pop_back()) {
-      std::ranges::pop_heap(open_, is_worse);
-      shift(open_.back(), -open_.back().bytes);
-      taken += open_.back().bytes;
-      chosen_.push_back(std::move(open_.back()));
-    }
-    return !open_.empty();
-  }
-
-  void shift(const candidate& block, double bytes) {
-    for (std::size_t i = block.born; i < block.died; ++i) left_[i] += bytes;
-    for (const std::size_t at : block.copied_at) left_[at] -= bytes;
-  }
-
-  [[nodiscard]] bool relieves(const candidate& block) const {
-    for (std::size_t i = block.born; i < block.died; ++i) {
-      if (left_[i] > 0 && !std::ranges::binary_search(block.copied_at, i)) return true;
-    }
-    return false;
-  }
-
-  std::vector<double> left_;
-  std::vector<double> sums_;
-  std::vector<candidate> open_;
-  std::vector<candidate> chosen_;
+struct bidder {
+  const expected_block* block;
+  double unpaid;
 };
+
+bool helps_at(const expected_block& block, std::size_t when) {
+  return block.born <= when && when < block.died &&
+         !std::ranges::binary_search(block.copied_at, when);
+}
+
+/// Calls `visit(moments)` for each stretch in which it would be off the card.
+template <class Visit>
+void for_each_absence(const expected_block& block, std::span<double> moments, Visit visit) {
+  std::size_t from = block.born;
+  for (const std::size_t copied : block.copied_at) {
+    if (copied < from || copied >= block.died) continue;
+    visit(moments.subspan(from, copied - from));
+    from = copied + 1;
+  }
+  visit(moments.subspan(from, block.died - from));
+}
+
+void add_to(std::span<double> excess, const expected_block& block, double bytes) {
+  for_each_absence(block, excess, [&](std::span<double> stretch) {
+    for (double& each : stretch) each += bytes;
+  });
+}
+
+/// Takes the winner out of the bidders. Null if none of them helps then.
+const expected_block* auction(std::vector<bidder>& open, std::size_t when, double excess) {
+  const auto price_of = [&](const bidder& each) {
+    return each.unpaid / std::min(each.block->bytes, excess);
+  };
+  const auto last = std::partition(open.begin(), open.end(),
+                                   [&](const bidder& each) { return helps_at(*each.block, when); });
+  if (last == open.begin()) return nullptr;
+  const auto winner = std::ranges::min_element(open.begin(), last, {}, price_of);
+  const double price = price_of(*winner);
+  for (bidder& each : std::span(open.begin(), last))
+    each.unpaid -= price * std::min(each.block->bytes, excess);
+  std::iter_swap(winner, open.end() - 1);
+  const expected_block* const won = open.back().block;
+  open.pop_back();
+  return won;
+}
 
 }  // namespace
 
-std::vector<std::size_t> cover(const std::vector<double>& excess,
-                               std::vector<expected_block> blocks) {
-  return covering(excess, std::move(blocks)).solve();
+std::vector<std::size_t> cover(std::vector<double> excess, std::span<const expected_block> blocks) {
+  std::vector<bidder> open;
+  for (const expected_block& each : blocks) {
+    // A forecast is often wrong about when the excess comes. A long life makes up for that.
+    const auto life = static_cast<double>(each.died - each.born + 1);
+    open.push_back({&each, each.bytes * (each.heat + 0.01) / std::sqrt(std::sqrt(life))});
+  }
+  std::vector<const expected_block*> won;
+  for (auto worst = excess.begin();
+       (worst = std::ranges::max_element(excess)) != excess.end() && *worst > 0;) {
+    const expected_block* const next =
+        auction(open, static_cast<std::size_t>(worst - excess.begin()), *worst);
+    if (next == nullptr) {
+      *worst = 0;  // that much goes to the host as it comes
+      continue;
+    }
+    add_to(excess, *next, -next->bytes);
+    won.push_back(next);
+  }
+
+  // The method's second half: from the last winner back, each stays unless the others will do.
+  std::vector<std::size_t> births;
+  for (; !won.empty(); won.pop_back()) {
+    const expected_block& last = *won.back();
+    bool is_needed = false;
+    for_each_absence(last, excess, [&](std::span<double> stretch) {
+      is_needed = is_needed ||
+                  std::ranges::any_of(stretch, [&](double each) { return each + last.bytes > 0; });
+    });
+    is_needed ? births.push_back(last.born) : add_to(excess, last, last.bytes);
+  }
+  std::ranges::sort(births);
+  return births;
 }
 
 }  // namespace weir::detail

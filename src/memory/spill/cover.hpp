@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 namespace weir::detail {
@@ -17,7 +18,6 @@ struct expected_block {
 
 /// Chooses blocks to leave out, until no moment has an excess: first those that relieve the most
 /// for their traffic. Gives their births, in order.
-std::vector<std::size_t> cover(const std::vector<double>& excess,
-                               std::vector<expected_block> blocks);
+std::vector<std::size_t> cover(std::vector<double> excess, std::span<const expected_block> blocks);
 
 }  // namespace weir::detail

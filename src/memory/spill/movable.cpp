@@ -34,29 +34,34 @@ movable::movable(buffer block, place where, const planned_buffer& plan, stream_s
 }
 
 /// A span that is taken while one of its streams is captured may go into that graph.
-void movable::note_captures() const noexcept {
-  try {
-    for (const auto& user : users_) {
-      if (!user.stream->guarded() || user.stream->closed()) continue;
-      const std::shared_ptr<graph_lane> lane = user.stream->lane();
-      if (!lane || std::ranges::count(graphs_, lane->graph()) != 0) continue;
-      std::erase_if(graphs_, [](const auto& each) { return each->has_ended(); });
-      graphs_.push_back(lane->graph());
-    }
-  } catch (const std::exception&) {
-    ++locks_;  // nobody can tell, so it stays for good
+void movable::note_captures() const {
+  for (const auto& user : users_) {
+    if (!user.stream->guarded() || user.stream->closed()) continue;
+    const std::shared_ptr<graph_lane> lane = user.stream->lane();
+    if (!lane || std::ranges::count(graphs_, lane->graph()) != 0) continue;
+    std::erase_if(graphs_, [](const auto& each) { return each->has_ended(); });
+    graphs_.push_back(lane->graph());
   }
 }
 
 bool movable::is_held() const {
-  return locks_ != 0 ||
+  return locks_ != 0 || claims_.has_another_threads(whole()) ||
          !std::ranges::all_of(graphs_, [](const auto& each) { return each->has_ended(); });
+}
+
+span movable::whole() const {
+  return views_.empty() ? block_ : access::through(views_.back().get(), block_);
 }
 
 span movable::bytes() const {
   const std::lock_guard lock(mutex_);
-  note_captures();
-  return views_.empty() ? block_ : access::through(views_.back().get(), block_);
+  try {
+    note_captures();
+    if (locks_ == 0) claims_.add(whole());
+  } catch (const std::exception&) {
+    ++locks_;  // nobody can tell who has its address, so it stays for good
+  }
+  return whole();
 }
 
 movable::sighting movable::look() const {
@@ -112,6 +117,7 @@ bool movable::move_into(buffer target, const stream& on) {
   }
   block_.reset(on);
   block_ = std::move(target);
+  claims_ = {};
   where_ = where_ == place::device ? place::host : place::device;
   if (placer_) placer_->note_move(id_, where_ == place::host);
   ++generation_;

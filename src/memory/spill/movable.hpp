@@ -10,6 +10,7 @@
 #include <weir/buffer.hpp>
 #include <weir/spill.hpp>
 
+#include "device/span_claims.hpp"
 #include "device/stream_set.hpp"
 #include "memory/pool/labels.hpp"
 #include "memory/spill/placer.hpp"
@@ -45,12 +46,13 @@ class movable {
   void free(const stream* last_user) noexcept;
 
   /// Copies the buffer into `target`, a block on the other side that was allocated on `on`, and
-  /// lives there from then on. False if it has been locked or freed. If it throws, it has not
+  /// lives there from then on. False if it is held, or has been freed. If it throws, it has not
   /// moved.
   bool move_into(buffer target, const stream& on);
 
  private:
-  void note_captures() const noexcept;
+  [[nodiscard]] span whole() const;
+  void note_captures() const;
   [[nodiscard]] bool is_held() const;
   void note_user(stream_state& user);
   void copy_between_waits(span target, stream_state& on);
@@ -67,6 +69,7 @@ class movable {
   place where_;
   mutable int locks_ = 0;
   mutable std::vector<std::shared_ptr<graph_state>> graphs_;  // that may have its address
+  mutable span_claims claims_;
   stream_set users_;
   /// On `sim`, one for each generation, so that a span from an earlier one can be reported.
   std::vector<std::unique_ptr<region>> views_;

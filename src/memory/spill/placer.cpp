@@ -27,22 +27,30 @@ spill_placer::key spill_placer::place(request wanted, pool_state& on_device, poo
   const bool was_for_the_card = !is_on_host;
   lock.unlock();
 
-  key made = 0;
-  std::shared_ptr<void> unless_placed(nullptr, [&](void*) {
+  const auto call_off = [&] {
     const std::lock_guard again(lock_);
-    if (made != 0) return;
     planner_.settle(*block, false);
     planner_.end(*block);
-  });
-  made = take(is_on_host ? on_host : on_device);
-  if (made == 0 && wanted.may_spill) {
-    is_on_host = !is_on_host;
+  };
+  key made = 0;
+  try {
     made = take(is_on_host ? on_host : on_device);
-  } else if (made == 0) {
-    const ledger::into_the_headroom meanwhile;
-    made = take(on_device);
+    if (made == 0 && wanted.may_spill) {
+      is_on_host = !is_on_host;
+      made = take(is_on_host ? on_host : on_device);
+    } else if (made == 0) {
+      const ledger::into_the_headroom meanwhile;
+      made = take(on_device);
+    }
+  } catch (...) {
+    call_off();
+    throw;
   }
-  if (made == 0) return has_failed_ = true, 0;
+  if (made == 0) {
+    call_off();
+    has_failed_ = true;
+    return 0;
+  }
 
   std::uint32_t origin = 0;
   if (is_on_host) {

@@ -48,7 +48,10 @@ std::shared_ptr<spill_planner::life> spill_planner::begin(std::size_t bytes, car
 }
 
 bool spill_planner::advises_the_host(const life& block, card now) {
-  if (block.is_set_up) return real(now.used_bytes + block.bytes) > real(now.bytes) * (1 - reserve_);
+  // One of most of the card is no weight, but a warm-up or a program's own arena.
+  if (block.is_set_up)
+    return real(now.used_bytes + block.bytes) > real(now.bytes) * (1 - reserve_) &&
+           block.bytes <= now.bytes / 4 * 3;
   if (twins_.distance() == 0) return false;
   const bool is_huge = block.bytes > now.bytes / 32;
   is_short_ = is_short_ || (is_huge && surely_overflows(now));
@@ -218,7 +221,7 @@ void spill_planner::plan(card now) {
   forecast ahead = foresee(now, twins_.distance() + 1, [&](const life& twin) {
     return known_size_after(twin).value_or(real(twin.bytes) * growth);
   });
-  chosen_ = cover(ahead.excess, std::move(ahead.blocks));
+  chosen_ = cover(std::move(ahead.excess), ahead.blocks);
   planned_bytes_ = std::move(ahead.bytes);
   planned_at_ = now_;
   planned_distance_ = twins_.distance();

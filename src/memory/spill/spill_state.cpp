@@ -97,9 +97,13 @@ std::uintptr_t spill_state::allocate_address(std::size_t bytes, stream_state& on
 
 spillable_buffer spill_state::place_new(const planned_buffer& plan, const stream& on,
                                         placement how) {
-  if (auto block = take(device_, plan.bytes, on, how)) {
+  if (auto block = take(device_, plan.bytes, on, how))
     return enrol(std::move(*block), place::device, plan, on);
-  }
+  return place_on_the_host(plan, on, how);
+}
+
+spillable_buffer spill_state::place_on_the_host(const planned_buffer& plan, const stream& on,
+                                                placement how) {
   auto block = plan.device_only ? std::nullopt : take(host(), plan.bytes, on, how);
   if (!block) throw no_place_for(plan, on);
   spillable_buffer spilled = enrol(std::move(*block), place::host, plan, on);
@@ -159,8 +163,10 @@ std::vector<spillable_buffer> spill_state::allocate_all(std::span<const planned_
                                (plans[index].device_only ? "it may not spill" : host_situation()));
   }
   std::vector<spillable_buffer> buffers(plans.size());
+  // The driver may leave more room than was counted on. That is for those that were promised it.
   for (const std::size_t i : order_of_placing(plans)) {
-    buffers[i] = place_new(plans[i], on, placement::planned);
+    buffers[i] = places[i] == place::host ? place_on_the_host(plans[i], on, placement::planned)
+                                          : place_new(plans[i], on, placement::planned);
   }
   return buffers;
 }

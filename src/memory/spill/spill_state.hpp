@@ -53,6 +53,7 @@ class spill_state {
   /// On `cpu`, both sides are the same memory.
   bool one_ledger() { return &device_.account() == &host().account(); }
   spillable_buffer place_new(const planned_buffer& plan, const stream& on, placement how);
+  spillable_buffer place_on_the_host(const planned_buffer& plan, const stream& on, placement how);
   spillable_buffer enrol(buffer block, place where, const planned_buffer& plan, const stream& on);
   spillable_buffer place_ahead(const planned_buffer& plan, const stream& on);
   [[nodiscard]] std::string host_situation();

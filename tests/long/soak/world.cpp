@@ -29,9 +29,10 @@ void world::start_a_pool(randomness& random) {
   // At its limit, a pool may make one stream wait for another.
   now.streams_stall = !now.budgeted && !simulated;
   now.calls_fail = simulated || (backend == backend_kind::cuda && !now.streams_stall);
-  blocks.emplace(
-      gpu, pool_options{.budget = now.budgeted ? std::optional(2 * mib * now.scale) : std::nullopt,
-                        .checked = now.checked});
+  pool_options options{.checked = now.checked};
+  if (now.budgeted) options.budget = 2 * mib * now.scale;
+  if (random() % 2 == 0) options.spill = spill_options{};
+  blocks.emplace(gpu, options);
 }
 
 void world::sleep_and_wake() {
