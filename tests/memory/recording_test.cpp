@@ -82,6 +82,14 @@ TEST_F(recording, running_out_writes_the_last_events_and_the_cause) {
   }
 }
 
+TEST_F(recording, memory_that_a_graph_keeps_is_not_taken_for_fragmentation) {
+  pool fixed(gpu, {.budget = 16 * mib});
+  fixed.start_recording({file.path(), 1000});
+  const sim::graph kept = sim::capture(work, [&] { work.fill(fixed.allocate(12 * mib, work), 0); });
+  EXPECT_THROW((void)fixed.allocate(8 * mib, work), out_of_memory);
+  EXPECT_EQ(text(explained()["ooms"][0]["cause"]), "private_pool");
+}
+
 TEST_F(recording, what_is_held_follows_the_pool_on_every_back_end) {
   for (const device_info& each : list_devices().devices) {
     const device owner = open(each.name);

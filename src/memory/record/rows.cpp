@@ -50,7 +50,7 @@ recording_row row_of(const out_of_memory& failure, const stream_state& on,
           .bytes = std::min<std::size_t>(failure.requested_bytes, max_bytes),
           .stream = handle_in_recordings(on.id()),
           .figures = numbers({failure.largest_free_bytes, failure.pending_bytes, room.room_bytes,
-                              room.beyond_budget_bytes, room.outside_bytes})};
+                              room.beyond_budget_bytes, room.outside_bytes, room.graph_bytes})};
 }
 
 void row_printer::print_head(const recording_start& start) const {

@@ -8,4 +8,6 @@ target_sources(weir_trace PRIVATE
   messages.cpp
   prescribe.cpp
   remedies.cpp
+  roles.cpp
+  sequel.cpp
   what_if.cpp)

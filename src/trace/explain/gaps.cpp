@@ -118,6 +118,7 @@ oom_cause cause_in_a_snapshot(const failed_request& request, const gap_survey& g
 oom_cause cause_in_a_recording(const failed_request& request) {
   const std::uint64_t available = request.available_bytes.value_or(0);
   if (request.free_bytes.value_or(0) + available < request.bytes) return oom_cause::capacity;
+  if (2 * request.graph_bytes > request.free_bytes.value_or(0)) return oom_cause::private_pool;
   if (request.largest_free_bytes >= request.bytes && request.pending_bytes > 0U) {
     return oom_cause::streams;
   }

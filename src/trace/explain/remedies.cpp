@@ -97,7 +97,7 @@ class physician {
   /// In blocks like the weights, which need no large gap.
   void add_lasting(job_blocks& to, std::uint64_t bytes) const {
     const std::uint64_t each =
-        std::max({bytes / 256, std::min(job_.largest_weight(), 64 * mib), 20 * mib});
+        std::max(bytes / 256, std::clamp<std::uint64_t>(job_.largest_weight(), 20 * mib, 64 * mib));
     for (; bytes != 0; bytes = excess(bytes, each))
       to.push_back({.bytes = std::min(bytes, each), .born = job_.end + 1, .lasts = true});
   }
@@ -155,7 +155,8 @@ class physician {
     }
     const std::uint64_t outside = request.outside_bytes.value_or(0);
     const std::uint64_t later = excess(outside, past_.context_bytes.value_or(outside));
-    const std::uint64_t spare = std::max(later, excess(outside, usual_context_bytes));
+    const std::uint64_t spare =
+        std::max<std::uint64_t>(later, excess(outside, usual_context_bytes));
     if (spare < (outside + lack_.card_bytes) / 10 && later < missing + usual_context_bytes) return;
     all_.push_back(
         {"other_processes", spare,
@@ -169,8 +170,8 @@ class physician {
   }
 
   void spill() {
-    const bool is_served = !past_.stacks.has_windows_paths() && !past_.stacks.has_another_gpu() &&
-                           (job_.has_forward || job_.keeps_no_graph);
+    const bool is_served =
+        past_.stacks.weir_could_serve() && (job_.has_forward || job_.keeps_no_graph);
     if (!is_served || need_ <= lack_.card_bytes) return;
     const std::uint64_t missing = need_ - lack_.card_bytes;
     all_.push_back({"spilling", missing,

@@ -180,9 +180,10 @@ std::string ways_to(const history& past, const explanation& found,
   std::vector<std::string> ways;
   for (const std::size_t row : rows) {
     const auto& settings = found.what_if[row].settings;
-    // Neither expandable segments nor weir's allocator for PyTorch runs on Windows.
-    if (past.stacks.has_windows_paths() && (!settings || settings->expandable_segments)) continue;
-    if (!settings && past.stacks.has_another_gpu()) continue;
+    // Expandable segments do not work on Windows.
+    if (settings ? settings->expandable_segments && past.stacks.has_windows_paths()
+                 : !past.stacks.weir_could_serve())
+      continue;
     if (!settings) {
       ways.emplace_back("run it with `python -m weir`");
     } else if (ways.empty()) {

@@ -65,6 +65,7 @@ struct failed_request {
   std::optional<std::uint64_t> free_bytes{};
   std::uint64_t beyond_budget_bytes = 0;         ///< Free on the device, but not allowed.
   std::optional<std::uint64_t> outside_bytes{};  ///< Of the device, and not the allocator's.
+  std::uint64_t graph_bytes = 0;                 ///< Free, but kept for graphs.
 };
 
 /// What the text of an error, or of `memory_summary()`, says.

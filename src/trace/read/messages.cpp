@@ -97,7 +97,8 @@ figure size_before(std::string_view text, std::string_view words) {
 }
 
 figure first_of(std::initializer_list<figure> all) {
-  const auto* const found = std::ranges::find_if(all, &figure::has_value);
+  const auto* const found =
+      std::ranges::find_if(all, [](const figure& each) { return each.has_value(); });
   return found != all.end() ? *found : std::nullopt;
 }
 
@@ -216,9 +217,9 @@ std::optional<reported_figures> read_one(std::size_t kind, std::string_view befo
   }
   if (kind == 2 ? !said.live_bytes : !said.requested_bytes || (kind < 2 && !is_of_memory))
     return std::nullopt;
-  const std::string_view near = before.substr(excess(before.size(), 24));
+  const std::string_view lead = before.substr(excess(before.size(), 24));
   for (const char* other : {"HIP", "XPU", "NPU"}) {
-    if (near.find(std::string(other) + " out of") != not_found) said.platform = other;
+    if (lead.find(std::string(other) + " out of") != not_found) said.platform = other;
   }
   return said;
 }

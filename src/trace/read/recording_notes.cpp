@@ -54,6 +54,7 @@ void recording_notes::read(std::string_view note, std::int64_t stack) {
     if (note.empty()) return;
     failure_.beyond_budget_bytes = take_number(note, max_bytes);
     failure_.outside_bytes = take_number(note, max_bytes);
+    failure_.graph_bytes = take_number(note, max_bytes);
   } else if (kind == "weir:context") {
     into_.context_bytes = take_number(note, max_bytes);
   } else if (kind == "weir:frame") {

@@ -58,8 +58,8 @@ class stack_table {
   /// Whether one of the stack's frames has one of these literals in its text.
   [[nodiscard]] bool mentions(stack_id stack, std::initializer_list<std::string_view> parts) const;
   [[nodiscard]] bool has_windows_paths() const { return has_windows_paths_; }
-  /// Whether a frame shows a GPU that is not NVIDIA's.
-  [[nodiscard]] bool has_another_gpu() const { return has_another_gpu_; }
+  /// Not on Windows, nor where a frame shows a GPU that is not NVIDIA's.
+  [[nodiscard]] bool weir_could_serve() const { return !has_windows_paths() && !has_another_gpu_; }
 
  private:
   /// From the best name for a site to the worst.

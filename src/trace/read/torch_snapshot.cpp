@@ -188,8 +188,11 @@ trace read_torch_snapshot(const plain_data& data, std::size_t file_bytes,
     const snapshot_record listed{data, data.member(data.root(), "allocator_settings")};
     torch_settings settings = settings_of(listed);
     details->in_pages = settings.expandable_segments |= details->in_pages;
-    if (!listed.text("PYTORCH_CUDA_ALLOC_CONF").starts_with("backend:weir"))
-      details->settings = settings;
+    // weir marks its own snapshots: in release 0.2 by the first, and since by the second.
+    const bool is_weirs =
+        listed.text("PYTORCH_CUDA_ALLOC_CONF").starts_with("backend:weir") ||
+        data.real(data.member(listed.self, "garbage_collection_threshold")) == -1.0;
+    if (!is_weirs) details->settings = settings;
     details->granule = 512;
     details->could_use_pages = true;
     return made;

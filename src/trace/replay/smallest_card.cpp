@@ -20,7 +20,7 @@ class card_search {
 
   void start(std::uint64_t unit, std::uint64_t known_to_fail = 0) {
     unit_ = unit;
-    fails_ = std::max(round_up(live_, unit) - unit, round_down(known_to_fail, unit));
+    fails_ = std::max<std::uint64_t>(round_up(live_, unit) - unit, round_down(known_to_fail, unit));
     if (fails_ >= runs_) fails_ = round_up(live_, unit) - unit;
   }
 
