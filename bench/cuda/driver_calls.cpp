@@ -131,6 +131,25 @@ void time_segments(call_times& times, std::size_t bytes) {
   TIME(cuMemFreeHost, size, on_host);
 }
 
+/// weir's predictions take this to be the next multiple of 2 MiB at most.
+void print_rounding_of_segments() {
+  const auto free_bytes = [] {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    must(DRIVER(cuMemGetInfo)(&free, &total));
+    return static_cast<double>(free);
+  };
+  for (const std::size_t bytes : {detail::mib + 256, 2 * detail::mib + 256}) {
+    std::array<CUdeviceptr, 16> made{};
+    const double before = free_bytes();
+    for (CUdeviceptr& each : made) must(DRIVER(cuMemAlloc)(&each, bytes));
+    print_against(fmt::format("MiB that cuMemAlloc takes for {} bytes", bytes),
+                  (before - free_bytes()) / made.size() / detail::mib,
+                  at_most(bytes > 2 * detail::mib ? 4 : 2));
+    for (const CUdeviceptr each : made) must(DRIVER(cuMemFree)(each));
+  }
+}
+
 /// Fences are on the kernel's stream, as when a pool frees a block that the kernel uses.
 void time_fences_and_questions(call_times& times, CUstream worker, CUstream waiter) {
   CUevent fence = nullptr;
@@ -186,6 +205,7 @@ void time_driver_calls(const device& gpu) {
   const double kernel_us = alternate({[&] { return seconds_of(whole_launch); }}, 5)[0] * 1e6;
   print_against("µs for the kernel that keeps the GPU busy", kernel_us, no_target);
 
+  print_rounding_of_segments();
   call_times idle(nullptr);
   call_times busy(&kernel);
   for (call_times* const times : {&idle, &busy}) {

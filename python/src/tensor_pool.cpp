@@ -29,15 +29,14 @@ class pool_of_tensors final : public tensor_pool {
     if (known != nullptr && from == nullptr && front_.streams.is_never_captured(on.handle))
         [[likely]]
       return take(asked_bytes, *known);
-    adopted_cuda_streams& streams = access::state(own_.serving(on)).streams;
-    if (from == nullptr) return take(asked_bytes, *streams.to_allocate_on(on.handle));
-    const stream real = streams.to_use_on(on.handle);
+    if (from == nullptr) return take(asked_bytes, *to_allocate_on(on));
+    const stream real = access::state(own_.serving(on)).streams.to_use_on(on.handle);
     return take(asked_bytes,
                 *static_cast<lane_pool*>(from)->owner.state->lane_for(access::state(real)));
   }
 
   void* try_on_the_card(std::size_t asked_bytes, their_stream on) override {
-    const auto known = access::state(own_.serving(on)).streams.to_allocate_on(on.handle);
+    const auto known = to_allocate_on(on);
     const auto [used_bytes, most_bytes] = pool_.occupied();
     if (used_bytes + asked_bytes > most_bytes) return nullptr;
     const std::uintptr_t address = pool_.try_allocate_address(asked_bytes, *known, tensor_granule);
@@ -83,6 +82,8 @@ class pool_of_tensors final : public tensor_pool {
   std::size_t held_bytes() override { return pool_.stats().held_bytes; }
   std::size_t bytes_of_private_pools() override { return pool_.stats().graph_bytes; }
 
+  void stop_lending() override { pool_.stop_lending(); }
+
   // A fence that the trim itself made would not be passed when it looks.
   void empty(std::optional<std::size_t> bytes) override {
     pool_.settle_frees(true);
@@ -113,6 +114,13 @@ class pool_of_tensors final : public tensor_pool {
   }
 
  private:
+  /// A checked pool fills a block on its stream when it is freed.
+  std::shared_ptr<stream_state> to_allocate_on(their_stream on) {
+    const bool may_be_gone_first = on.is_external && pool_.checks() == nullptr;
+    return (may_be_gone_first ? external_ : access::state(own_.serving(on)).streams)
+        .to_allocate_on(on.handle);
+  }
+
   void* take(std::size_t asked_bytes, stream_state& on) {
     void* const address = front_.allocate(asked_bytes, on, tensor_granule, under_the_lock_);
     if (under_the_lock_ == nullptr) tally_.add_from_outside(asked_bytes);
@@ -138,6 +146,8 @@ class pool_of_tensors final : public tensor_pool {
   pool_fronts own_;
   pointer_pool_state& front_ = access::state(own_.lasting);
   pool_state& pool_ = front_.state();
+  adopted_cuda_streams external_{
+      own_.owner, {.eager_fences = true}, cuda_stream::adopter::pointer_pool_of_fleeting_streams};
   tensor_tally& tally_;
   address_tally* under_the_lock_;
 };

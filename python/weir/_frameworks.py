@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import json
 import os
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from typing import Any, Literal
@@ -12,16 +13,29 @@ from weir._compile import load_hook
 from weir._native import call, library
 from weir._spills import Spill, resize_storages_through_tensors
 
+_SETTINGS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+_REPORTED = "WEIR_REPORTED_SETTINGS"
 _in_pytorch: dict[str, Allocator] = {}
 
 
 def _report_expandable_segments() -> None:
     """Libraries read these variables to learn whether tensors lie in mapped pages."""
-    names = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
-    given = next((os.environ[name] for name in names if name in os.environ), "")
+    before = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
+    given = next(iter(before.values()), "")
     if "expandable_segments" not in given:
         both = ",".join(filter(None, [given.strip(", "), "expandable_segments:True"]))
-        os.environ.update(dict.fromkeys(names, both))
+        os.environ.update(dict.fromkeys(_SETTINGS, both))
+        os.environ[_REPORTED] = json.dumps([both, before])
+
+
+def _undo_the_parents_report() -> None:
+    """PyTorch reads only the first variable, which would hide this process's own second one."""
+    reported, before = json.loads(os.environ.pop(_REPORTED, "[null, {}]"))
+    for name in _SETTINGS:
+        if name in os.environ and os.environ[name] == reported:
+            del os.environ[name]
+            if name in before:
+                os.environ[name] = before[name]
 
 
 def _refuse_if_cuda_is_in_use() -> None:
@@ -80,6 +94,7 @@ def use_in_pytorch(
         return _in_pytorch[device]
     if device == "cuda":
         _refuse_if_cuda_is_in_use()
+        _undo_the_parents_report()
     hook = load_hook(device)
     pools = gpu_pools(options) if device == "cuda" else Allocator(options, on_host=True)
     if pools._options.spill:

@@ -5,7 +5,6 @@ import ctypes
 import os
 import subprocess
 import sys
-import threading
 import time
 import traceback
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import NoReturn
 import torch
 
 from weir._command import COMMAND
+from weir._endings import at_the_end_of_a_child
 from weir._native import call, say
 from weir._stacks import read_stacks
 
@@ -56,10 +56,9 @@ class Reports:
         call("py_keep_last_events")
         if not read_stacks():
             say("cannot read the stacks of this Python, so a report will name no lines")
-        # Launchers catch an exception, print it and exit. multiprocessing calls no exit handler
-        # in a forked child, but those of threading always.
+        # Launchers catch an exception, print it and exit.
         self._exit, sys.exit = sys.exit, self._note_exit
-        threading._register_atexit(self._at_the_end_of_a_child)  # type: ignore[attr-defined]
+        at_the_end_of_a_child(self._at_the_end_of_a_child)
 
     def _note_exit(self, status: str | int | None = None, /) -> NoReturn:
         if status and _is_a_shortage(sys.exc_info()[1]):

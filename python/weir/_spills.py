@@ -5,11 +5,11 @@ import collections
 import functools
 import multiprocessing
 import os
-import threading
 from ctypes import CFUNCTYPE, c_bool, c_char_p, c_double, c_int, c_size_t
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from weir._endings import at_the_end_of_a_child
 from weir._native import call, say, size
 from weir._stacks import read_stacks
 
@@ -112,11 +112,6 @@ def report_spills_at_exit(pools: "Allocator") -> None:
     read_stacks()
     report = functools.cache(lambda: _report(pools))
     atexit.register(report)
-
-    def report_in_a_fork() -> None:
-        """multiprocessing calls no exit handler in a forked child, but those of threading always."""
-        threading._register_atexit(report)  # type: ignore[attr-defined]
-
-    os.register_at_fork(after_in_child=report_in_a_fork)
+    os.register_at_fork(after_in_child=lambda: at_the_end_of_a_child(report))
     if multiprocessing.parent_process():
-        report_in_a_fork()
+        at_the_end_of_a_child(report)

@@ -19,8 +19,9 @@ cuda_stream& state_of(const stream& adopted) {
 }  // namespace
 
 // HIP's table has no `cuStreamQuery`, since there the question itself would order the streams.
-adopted_cuda_streams::adopted_cuda_streams(const device& owner, stream_options options)
-    : owner_(owner), device_(cuda_device_of(owner, backend_of(owner))), options_(options) {
+adopted_cuda_streams::adopted_cuda_streams(const device& owner, stream_options options,
+                                           cuda_stream::adopter as)
+    : owner_(owner), device_(cuda_device_of(owner, backend_of(owner))), options_(options), as_(as) {
   if (!options.eager_fences || device_.api().cuStreamQuery == nullptr) return;
   unfenced_legacy_ = access::wrap(cuda_stream::adopt(
       device_.self(), nullptr, options, cuda_stream::adopter::pointer_pool_without_fences));
@@ -35,6 +36,10 @@ std::shared_ptr<stream_state> adopted_cuda_streams::to_allocate_on(CUstream_st* 
   const stream current = verified(known, handle);
   cuda_stream& state = state_of(current);
   if (state.eager() && !state.owes_no_fence() && !state.is_captured()) state.make_owed_fence();
+  if (state.is_fleeting() && !state.is_captured()) {
+    state.fence_now();
+    settle_retired();
+  }
   return access::shared_state(current);
 }
 
@@ -63,13 +68,14 @@ stream adopted_cuda_streams::at(CUstream_st* handle, const stream_state* replace
   if (known_.size() >= sweep_at_) sweep();
   auto found = known_.find(key);
   if (found == known_.end() || found->second.state == replaced) {
-    const stream adopted = access::wrap(
-        cuda_stream::adopt(device_.self(), handle, options_, cuda_stream::adopter::pointer_pool));
+    const stream adopted = access::wrap(cuda_stream::adopt(device_.self(), handle, options_, as_));
+    if (found != known_.end()) retire(found->second.adopted);
     found = known_.insert_or_assign(key, known_stream{handle, adopted, &state_of(adopted)}).first;
   }
   known_stream& known = found->second;
   known.named_since_sweep = true;
-  if (!known.state->eager()) recent_[place_of(handle)].store(&known, std::memory_order_release);
+  if (!options_.eager_fences && !known.state->eager())
+    recent_[place_of(handle)].store(&known, std::memory_order_release);
   return known.adopted;
 }
 
@@ -77,12 +83,28 @@ void adopted_cuda_streams::sweep() {
   constexpr std::size_t least_between_sweeps = 64;
   for (auto each = known_.begin(); each != known_.end();) {
     // A free during a capture gets its fence only when the stream is next named.
-    const stream_state& state = *each->second.state;
-    const bool goes = !std::exchange(each->second.named_since_sweep, false) && state.eager() &&
-                      state.owes_no_fence();
+    const cuda_stream& state = *each->second.state;
+    const bool goes = !std::exchange(each->second.named_since_sweep, false) &&
+                      (state.is_fleeting() || (state.eager() && state.owes_no_fence()));
+    if (goes) retire(each->second.adopted);
     each = goes ? known_.erase(each) : std::next(each);
   }
   sweep_at_ = known_.size() + std::max(least_between_sweeps, known_.size() / 2);
+}
+
+void adopted_cuda_streams::retire(const stream& unnamed) {
+  if (state_of(unnamed).is_fleeting()) retired_.push_back(unnamed);
+}
+
+/// Nothing else would fence a fleeting stream's last frees below the limit, and they would pile up.
+/// One wait serves many such streams.
+void adopted_cuda_streams::settle_retired() {
+  constexpr std::size_t most_retired = 32;
+  std::unique_lock lock(mutex_);
+  if (retired_.size() < most_retired || device_.capturing()) return;
+  const std::vector<stream> all = std::exchange(retired_, {});
+  lock.unlock();
+  for (const stream& each : all) state_of(each).seal();
 }
 
 std::optional<stream> adopted_cuda_streams::if_foreign(CUstream_st* handle) const {

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include <weir/cuda.hpp>
 
@@ -25,7 +26,8 @@ namespace weir::detail {
 /// the next allocation.
 class adopted_cuda_streams {
  public:
-  adopted_cuda_streams(const device& owner, stream_options options);
+  adopted_cuda_streams(const device& owner, stream_options options,
+                       cuda_stream::adopter as = cuda_stream::adopter::pointer_pool);
 
   /// Without a lock: a stream that was named lately and is promised to last, or else null.
   [[nodiscard]] cuda_stream* lasting(CUstream_st* handle) const {
@@ -72,16 +74,20 @@ class adopted_cuda_streams {
   stream at(CUstream_st* handle, const stream_state* replaced = nullptr);
   stream verified(const stream& known, CUstream_st* handle);
   void sweep();
+  void retire(const stream& unnamed);
+  void settle_retired();
 
   device owner_;
   cuda_device& device_;
   stream_options options_;
+  cuda_stream::adopter as_;
   std::optional<stream> unfenced_legacy_;
   std::array<std::atomic<const known_stream*>, 1U << recent_bits> recent_{};
   long_lock mutex_;
   /// The thread is named only for the handle that means "this thread's".
   std::map<std::pair<CUstream_st*, std::uint64_t>, known_stream> known_;
   std::size_t sweep_at_ = 0;  // a size of that
+  std::vector<stream> retired_;
 };
 
 }  // namespace weir::detail

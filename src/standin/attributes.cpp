@@ -39,9 +39,11 @@ std::optional<int> attribute_of(CUdevice device, CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return all.multiprocessors;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-      return threads_per_multiprocessor;
-    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+      return threads_per_multiprocessor(all.capability);
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
+      if (threads_per_multiprocessor(all.capability) == 2048) return 32;
+      return all.capability < 89 ? 16 : 24;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
       return 32;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:

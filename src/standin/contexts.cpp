@@ -14,8 +14,8 @@ constexpr std::size_t first_stack_limit = 1024;
 constexpr std::size_t largest_frame = std::size_t{512} << 10;
 
 std::size_t stack_bytes(std::size_t frame_bytes) {
-  const std::size_t bytes =
-      frame_bytes * the_machine().multiprocessors * threads_per_multiprocessor;
+  const std::size_t bytes = frame_bytes * the_machine().multiprocessors *
+                            threads_per_multiprocessor(the_machine().capability);
   return (bytes + page_bytes - 1) / page_bytes * page_bytes;
 }
 

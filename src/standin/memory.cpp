@@ -95,12 +95,15 @@ std::byte* enter(allocation made, std::size_t alignment) {
 
 CUresult allocate(const call& now, residence where, std::size_t bytes, std::byte*& storage) {
   now.require(bytes != 0, "0 bytes cannot be allocated");
-  const std::size_t charged = where == residence::pinned ? 0 : (bytes + 511) / 512 * 512;
+  // The documentation promises neither this rounding nor an alignment over 256.
+  const std::size_t step = bytes > page_bytes / 2 ? page_bytes : 512;
+  const std::size_t charged = where == residence::pinned ? 0 : (bytes + step - 1) / step * step;
   const bool taken =
       bytes <= most_addresses && the_machine().gpus.at(now.context().device).take(charged);
   now.require(taken || where != residence::managed, "too much managed memory can hang a GPU");
   if (!taken) return CUDA_ERROR_OUT_OF_MEMORY;
-  storage = enter({where, &now.context(), bytes, charged}, 256);
+  storage = enter({where, &now.context(), bytes, charged},
+                  step == page_bytes && charged != 0 ? 512 : 256);
   return CUDA_SUCCESS;
 }
 

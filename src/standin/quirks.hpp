@@ -4,7 +4,10 @@
 
 namespace weir::standin {
 
-inline constexpr int threads_per_multiprocessor = 2048;
+constexpr int threads_per_multiprocessor(int capability = 90) {
+  if (capability == 75) return 1024;
+  return (capability > 80 && capability < 90) || capability >= 110 ? 1536 : 2048;
+}
 
 /// What some real machines do, beyond the documentation.
 struct quirks {

@@ -103,8 +103,14 @@ CUresult cuStreamQuery(CUstream stream) {
     now.require(work != now.context().legacy || !each->blocking || !each->captured,
                 "the legacy stream is polled while a blocking one is captured");
   }
-  const bool done = the_machine().always_busy ? work->commands.empty()
-                                              : advance({work, work->done + work->commands.size()});
+  const auto is_done = [](const auto& each) {
+    return the_machine().always_busy ? each->commands.empty()
+                                     : advance({each, each->done + each->commands.size()});
+  };
+  // The legacy stream stands for all the blocking ones too.
+  bool done = is_done(work);
+  for (const auto& each : std::vector(now.context().queues))
+    done = done && (work != now.context().legacy || !each->blocking || is_done(each));
   return done ? now.context().sticky_error : CUDA_ERROR_NOT_READY;
 }
 

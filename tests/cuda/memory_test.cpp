@@ -93,6 +93,24 @@ TEST_F(cuda_backend, the_ledger_and_a_prediction_count_what_was_taken_outside_we
   EXPECT_EQ(memory.allocate_spillable(60 * mib, work).where(), place::device);
 }
 
+TEST_F(cuda_backend, a_prediction_holds_though_the_driver_rounds_each_segment) {
+  const shrunk_to small(gpu(), 100 * mib);
+  const stream work = gpu().make_stream();
+  for (const std::size_t bytes : {mib / 3, mib + 256, 3 * mib, 6 * mib + 5}) {
+    pool memory(gpu(), {.driver_allocated = true});
+    const std::vector plans(150 * mib / bytes, planned_buffer{bytes});
+    const std::vector<place> predicted = memory.predict(plans);
+    std::vector<spillable_buffer> buffers = memory.allocate_all(plans, work);
+    std::vector<place> found;
+    for (const spillable_buffer& each : buffers) found.push_back(each.where());
+    EXPECT_EQ(found, predicted) << bytes;
+    EXPECT_GE(std::ranges::count(found, place::device), 96 * mib / (bytes + 2 * mib));
+    buffers.clear();
+    work.synchronize();
+    memory.trim();
+  }
+}
+
 TEST_F(cuda_stand_in, listing_makes_no_context_and_a_device_without_pages_uses_segments) {
   EXPECT_THAT(list_devices().devices,
               testing::Contains(testing::Field(&device_info::name, "cuda:1")));

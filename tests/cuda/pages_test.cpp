@@ -2,6 +2,7 @@
 
 #include <weir/cuda_pointers.hpp>
 
+#include "backends/cuda/device.hpp"
 #include "cuda/fixture.hpp"
 
 namespace weir::test {
@@ -109,6 +110,19 @@ TEST_F(cuda_stand_in, a_gpu_whose_peers_are_refused_keeps_its_pages) {
   work.fill(data, 3);
   EXPECT_TRUE(holds_only(work, data, 3));
   EXPECT_THAT(log.lines, testing::Contains(HasSubstr("other GPUs")));
+}
+
+TEST_F(cuda_stand_in, opening_pages_to_all_peers_does_without_those_that_the_driver_refuses) {
+  detail::cuda_page_users& users = detail::cuda_device_of(gpu()).page_users();
+  users.wait_to_be_asked();
+  const stream work = gpu().make_stream();
+  pool memory(gpu());
+  const buffer first = memory.allocate(mib, work);
+  stand_in()->fail("cuMemSetAccess", 0, CUDA_ERROR_TOO_MANY_PEERS);
+  users.admit_all();
+  users.admit_all();
+  stand_in()->fail("cuMemSetAccess", 0, CUDA_ERROR_TOO_MANY_PEERS);
+  EXPECT_NO_THROW(memory.allocate(8 * mib, work).reset());
 }
 
 TEST_F(cuda_stand_in, the_statistics_count_each_of_the_drivers_memory_calls) {

@@ -1,5 +1,6 @@
 #include <weir/cuda_pointers.hpp>
 
+#include <random>
 #include <thread>
 
 #include "cuda/fixture.hpp"
@@ -361,6 +362,32 @@ TEST_F(cuda_backend, a_pointer_pool_with_the_option_spills_and_frees_on_either_s
   destroy_stream(own);
   destroy_stream(other);
   gpu().set_headroom(0);
+}
+
+TEST_F(cuda_backend, threads_spill_bare_pointers_of_random_sizes_and_lose_no_byte) {
+  const cuda::pointer_pool memory(gpu(), {.budget = 32 * mib, .spill = spill_options{}});
+  const auto churn = [&](unsigned seed) {
+    std::mt19937 random(seed);
+    const stream work = gpu().make_stream();
+    std::array<std::optional<adopted_memory>, 12> ends;
+    std::array<void*, 12> blocks{};
+    for (std::size_t step = 0; step < 300 + blocks.size(); ++step) {
+      const auto slot = static_cast<std::uint8_t>((step < 300 ? random() : step) % blocks.size());
+      EXPECT_TRUE(!ends.at(slot) || holds_only(work, *ends.at(slot), slot));
+      memory.free(blocks.at(slot), cuda::native(work));
+      if (step >= 300) continue;
+      const std::size_t bytes = 256 + random() % (random() % 3 == 0 ? 2 * kib : 8 * mib);
+      auto* const made = static_cast<std::byte*>(memory.allocate(bytes, cuda::native(work)));
+      blocks.at(slot) = made;
+      work.fill(ends.at(slot).emplace(cuda::adopt_memory(gpu(), made + bytes - 256, 256)), slot);
+    }
+    work.synchronize();
+  };
+  std::jthread(churn, 1), std::jthread(churn, 2);
+  const pool_stats after = memory.pool().stats();
+  EXPECT_GT(after.peak_spilled_bytes, 16 * mib);
+  EXPECT_LE(after.peak_held_bytes, 32 * mib);
+  EXPECT_EQ(after.spilled_bytes + after.live_bytes, 0U);
 }
 
 TEST_F(cuda_backend, a_stream_that_is_adopted_twice_is_one_but_a_later_one_with_its_handle_is_not) {

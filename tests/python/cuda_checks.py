@@ -66,6 +66,34 @@ def check_an_external_stream_may_end_after_its_tensors():
     assert cuda.memory_reserved() == 0
 
 
+def check_an_external_stream_may_end_before_its_tensors():
+    block(1)
+    for turn in range(200):
+        handle = ctypes.c_void_p()
+        assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
+        with cuda.stream(cuda.ExternalStream(handle.value)):
+            result = block(4)
+        assert driver.cuStreamDestroy_v2(handle) == 0
+        del result
+        assert cuda.memory_reserved() < 600 << 20
+        if turn == 150:
+            block(cuda.mem_get_info()[0] // 2**20 + 8)  # needs what those streams have freed
+        if turn in (150, 160):
+            cuda.empty_cache()
+            assert cuda.memory_reserved() == 0
+        if turn == 170:
+            memory.sleep()
+            assert cuda.memory_reserved() == 0
+            memory.wake()
+
+
+def check_the_settings_in_a_snapshot_can_be_set_again():
+    block(1)
+    settings = cuda.memory._snapshot()["allocator_settings"]["PYTORCH_CUDA_ALLOC_CONF"]
+    assert "expandable_segments:True" in settings
+    torch._C._accelerator_setAllocatorSettings(settings)
+
+
 def check_running_out_reaches_observers_and_accelerate():
     from accelerate.utils.memory import should_reduce_batch_size
 

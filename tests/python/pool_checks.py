@@ -123,6 +123,22 @@ def check_it_and_the_main_pool_give_each_other_room_on_the_card_and_below_a_cap(
         cuda.empty_cache()
 
 
+def check_segments_that_a_library_may_know_of_stay_until_their_pool_ends():
+    for is_listed in (True, False):
+        own = OwnAllocator()
+        pool = cuda.MemPool(own.native, no_split=not is_listed)
+        with cuda.use_mem_pool(pool):
+            block(700)
+        if is_listed:
+            pool.snapshot()
+        with expect.assertRaises(torch.OutOfMemoryError):
+            block(700)
+        assert len(own.held) == 1
+        del pool
+        block(700)
+        assert not own.held
+
+
 def check_memory_that_is_not_on_the_card_takes_no_room_there():
     own = OwnAllocator(managed=True)
     pool = cuda.MemPool(own.native)

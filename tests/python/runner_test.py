@@ -53,6 +53,23 @@ class WithoutPyTorch(PackageTest):
 
 @needs_the_stand_in
 class OnCuda(PackageTest):
+    def test_a_late_thread_starts_cuda_and_a_child_has_its_own_settings(self):
+        script = self.script("""
+            import os, subprocess, sys, threading, torch
+
+            def work():
+                threading.main_thread().join()
+                torch.empty(1, device="cuda")
+                print(torch.cuda.get_per_process_memory_fraction(), flush=True)
+                if not sys.argv[1:]:
+                    own = {"PYTORCH_ALLOC_CONF": "per_process_memory_fraction:0.5"}
+                    subprocess.run([sys.executable, sys.argv[0], "child"], env=os.environ | own)
+
+            threading.Thread(target=work).start()
+        """)
+        said = self.python("-m", "weir", script.name, **ON_THE_STAND_IN)
+        self.assertEqual(said.split(), ["1.0", "0.5"])
+
     def test_a_script_that_runs_out_under_torchrun_is_explained(self):
         script = self.script("""
             import sys, torch

@@ -74,9 +74,10 @@ def check_every_copy_from_and_to_a_spilled_tensor_has_the_right_kind():
     assert is_spilled(away) and not is_spilled(on_card)
     assert torch.equal(away.cpu(), numbers()) and away[77].item() == 77
     assert away[5:8].tolist() == [5, 6, 7]
-    assert torch.equal(away.view(512, -1).T.to("cpu", torch.float64), numbers().view(512, -1).T)
+    assert torch.equal(away.to("cpu", torch.float64), numbers())
+    assert torch.equal(away.view(512, -1).T.cpu(), numbers().view(512, -1).T)
     assert torch.equal(on_card.copy_(away).cpu(), numbers())
-    away.copy_(numbers().flip(0).long().pin_memory(), non_blocking=True)
+    away.copy_(numbers().flip(0).long())
     assert torch.equal(away.cpu(), numbers().flip(0))
     assert torch.equal(away.copy_(on_card).cpu(), numbers())
     torch.save(away, file := io.BytesIO())
@@ -84,6 +85,23 @@ def check_every_copy_from_and_to_a_spilled_tensor_has_the_right_kind():
     assert torch.equal(away.to("cuda:1").cpu(), numbers())
     away[3] = 4
     away[::2].cpu(), away[::2].copy_(numbers()[::2]), copy.deepcopy(away)
+
+
+def check_a_copy_that_does_not_block_converts_in_stream_order():
+    _ballast = fill_the_card()
+    away = numbers().cuda()
+    pinned = numbers().long().pin_memory()
+    memory_before = memory.stats()["spilled_bytes"]
+    cuda.reset_peak_memory_stats()
+    before = cuda.memory_allocated()
+    away.copy_(pinned, non_blocking=True)
+    assert cuda.max_memory_allocated() == before + pinned.nbytes  # the GPU's side converts
+    assert is_spilled(away) and memory.stats()["spilled_bytes"] == memory_before
+
+
+def check_a_block_of_most_of_the_card_stays_on_it():
+    """Transformers warms the allocator up with one of the model's size."""
+    assert not is_spilled(block(900))
 
 
 def check_a_copy_between_spilled_tensors_does_not_block_the_host():

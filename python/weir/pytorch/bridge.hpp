@@ -103,6 +103,8 @@ class tensor_pool {
 
   virtual std::size_t held_bytes() = 0;
   virtual std::size_t bytes_of_private_pools() = 0;
+  /// From now on, its free segments do not go back for the sake of other pools.
+  virtual void stop_lending() = 0;
   /// Waits for the frees so far, and gives back all that is free, or else about that much.
   virtual void empty(std::optional<std::size_t> bytes = {}) = 0;
 

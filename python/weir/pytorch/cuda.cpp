@@ -141,12 +141,16 @@ class cuda_allocator final : public caching::CUDAAllocator {
     made.device_traces.resize(all->gpu_count);
     made.config_metadata.expandable_segments = !initialized() || pages_are_wanted();
     made.config_metadata.max_split_size = SIZE_MAX;
-    made.config_metadata.last_allocator_settings =
-        std::string("backend:weir,expandable_segments:") +
-        (made.config_metadata.expandable_segments ? "True" : "False");
+    // Libraries set the text again, so another figure tells `weir explain` whose snapshot it is.
+    made.config_metadata.last_allocator_settings = allocator_settings::last_allocator_settings();
+    made.config_metadata.garbage_collection_threshold = -1;
     all->for_each_used([&](gpu_state& each) {
       std::ranges::move(each.segments(true), std::back_inserter(made.segments));
       if (all->events.is_wanted()) all->events.add_changes(each.index, each.memory, nullptr);
+      // Whoever lists a pool's segments may register them, or free the empty ones as vLLM does.
+      for (const auto& [id, its] : each.pools.all()) {
+        if (id == pool && its.source && its.beside) its.beside->blocks->stop_lending();
+      }
     });
     if (pool != no_private_pool)
       std::erase_if(made.segments,

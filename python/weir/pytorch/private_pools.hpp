@@ -180,6 +180,9 @@ class private_pools {
       const auto segments = std::make_shared<guest_segments>(gpu_, id, its.source, events_);
       its.beside = std::make_shared<guest>(
           guest{id, segments, memory_.make_guest(segments, its.one_block_each)});
+      // Symmetric memory has such a pool, and a rank that lost a segment would meet the others
+      // alone.
+      if (its.source && its.one_block_each) its.beside->blocks->stop_lending();
     }
     // Those segments are the pool's alone anyway, so only a graph needs its blocks to be kept.
     return {id, has_own_segments && !is_capturing(on) ? nullptr : its.own, its.beside};

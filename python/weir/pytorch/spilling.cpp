@@ -162,6 +162,8 @@ class spill_aware final : public c10::OperatorKernel {
       at::Tensor target = bytes_of(to);
       at::bitwise_or_out(target, bytes_of(from), 0);
     } else if ((is_spilled(to) && from.is_cpu()) || (to.is_cpu() && is_spilled(from))) {
+      // PyTorch converts on the side that keeps the copy in order, and then comes here again.
+      if (to.dtype() != from.dtype()) return false;
       copy_between_sides(gpu, to, from);
     } else {
       return false;
@@ -184,7 +186,7 @@ class spill_aware final : public c10::OperatorKernel {
                    dense.storage_offset() * dense.element_size());
   }
 
-  /// All that differs is converted on the host, as far as that can be.
+  /// As in PyTorch, each side gathers or scatters its own tensor.
   static void copy_between_sides(const used_gpu& gpu, const at::Tensor& to,
                                  const at::Tensor& from) {
     const at::Tensor& spilled = to.is_cpu() ? from : to;
@@ -192,11 +194,10 @@ class spill_aware final : public c10::OperatorKernel {
       copy_bytes(gpu, to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes());
       if (c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None)
         c10::cuda::getCurrentCUDAStream(gpu.index).synchronize();
-    } else if (!spilled.is_non_overlapping_and_dense() || spilled.is_conj() || spilled.is_neg()) {
+    } else if (!spilled.is_contiguous() || spilled.is_conj() || spilled.is_neg()) {
       to.copy_(at::empty(spilled.sizes(), spilled.options()).copy_(from));
     } else {
-      const at::Tensor plain = at::empty({spilled.numel()}, at::TensorOptions(spilled.dtype()));
-      to.copy_(plain.as_strided(spilled.sizes(), spilled.strides()).copy_(from));
+      to.copy_(at::empty(spilled.sizes(), at::TensorOptions(spilled.dtype())).copy_(from));
     }
   }
 

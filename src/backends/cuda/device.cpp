@@ -57,7 +57,10 @@ cuda_device::cuda_device(const cuda_driver& driver, cu::ordinal gpu,
       integrated_(attribute(cu::integrated) != 0) {}
 
 cuda_device::~cuda_device() {
-  for (const auto& [name, each] : lasting_modules_) unload_when_idle(each);
+  // One wait for all: a later one could fall into a capture that has begun meanwhile.
+  for (const auto& [name, each] : lasting_modules_) {
+    if (each != nullptr) unused_modules_.push_back(each);
+  }
   if (!unused_modules_.empty()) unload_when_idle(nullptr);
 }
 
@@ -89,7 +92,7 @@ void cuda_device::unload_when_idle(cu::image unused) noexcept {
     const std::vector<cu::image> all = std::exchange(unused_modules_, {});
     lock.unlock();
     if (all.empty()) return;
-    if (wait_until_idle()) {
+    if (wait_until_idle() && !capturing()) {
       for (cu::image each : all) api().cuModuleUnload(each);
     } else {
       lock.lock();
@@ -125,6 +128,7 @@ memory_traits cuda_device::traits(memory kind) {
     return {.account = &account(),
             .page_bytes = pages_.smallest_bytes(),
             .pages = page_kind::handles,
+            .segment_step = 2 * mib,
             .release_waits_for_device = true};
   }
   if (kind != memory::managed) {

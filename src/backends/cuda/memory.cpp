@@ -56,6 +56,19 @@ std::optional<driver_allocation> allocate_on_device(const cuda_driver& api, std:
   return made;
 }
 
+/// Padding could cost a whole further page, and drivers give twice the alignment that they promise.
+std::optional<driver_allocation> allocate_aligned_on_device(const cuda_driver& api,
+                                                            const segment_request& wanted,
+                                                            std::size_t padded_bytes) {
+  const bool managed = wanted.kind == memory::managed;
+  if (wanted.alignment == 2 * driver_alignment && wanted.bytes > mib) {
+    std::optional<driver_allocation> exact = allocate_on_device(api, wanted.bytes, managed);
+    if (!exact || exact->on_device % wanted.alignment == 0) return exact;
+    exact->free(api);
+  }
+  return allocate_on_device(api, padded_bytes, managed);
+}
+
 bool take_from_the_driver(const cuda_driver& api, driver_allocation& made, std::size_t bytes) {
   return api.got_memory(
       api.cuMemHostAlloc(&made.on_host, bytes, cu::host_portable | cu::host_mapped),
@@ -105,7 +118,7 @@ std::unique_ptr<region> allocate_cuda_segment(const std::shared_ptr<cuda_device>
   if (kind == spill_memory && bytes + least_room_on_the_host > host_room_bytes()) return nullptr;
   const std::optional<driver_allocation> made =
       kind == memory::device || kind == memory::managed
-          ? allocate_on_device(api, bytes, kind == memory::managed)
+          ? allocate_aligned_on_device(api, wanted, bytes)
           : allocate_on_host(api, device->gpu(), wanted, bytes);
   if (!made) return nullptr;
   const bool host_may_touch = kind != memory::device && kind != spill_memory;

@@ -53,29 +53,34 @@ void cuda_page_users::wait_to_be_asked() {
 }
 
 void cuda_page_users::admit(cu::ordinal peer) {
-  admit_these([&](cu::ordinal each) { return each == peer; });
-}
-
-void cuda_page_users::admit_all() {
-  admit_these([](cu::ordinal /*each*/) { return true; });
-}
-
-void cuda_page_users::admit_these(const std::function<bool(cu::ordinal)>& is_wanted) {
   const beside_captures scope(context_);
   const std::lock_guard lock(lock_);
-  std::vector<cu::page_access> added;
-  for (const cu::ordinal peer : peers_) {
-    const auto is_it = [&](const cu::page_access& each) { return each.location.id == peer; };
-    if (is_wanted(peer) && std::ranges::none_of(users_, is_it))
-      added.push_back({.location = {.id = peer}});
-  }
-  if (added.empty()) return;
-  // One call for each page, since neighbours may lie in two reservations.
-  for (const auto& [first, bytes] : granted_)
-    scope.api().check(set_access(first, bytes, added), "cuMemSetAccess, for a peer,");
-  users_.insert(users_.end(), added.begin(), added.end());
-  user_count_ = std::ssize(users_);
+  scope.api().check(add_user(peer), "cuMemSetAccess, for a peer,");
   peers_were_asked_for_ = true;
+}
+
+// A GPU on PCIe takes only eight of them, and nobody has said which are needed.
+void cuda_page_users::admit_all() {
+  const beside_captures scope(context_);
+  const std::lock_guard lock(lock_);
+  for (const cu::ordinal each : peers_) {
+    if (add_user(each) != cu::success) return;
+  }
+}
+
+cu::status cuda_page_users::add_user(cu::ordinal peer) {
+  const auto is_it = [&](const cu::page_access& each) { return each.location.id == peer; };
+  if (std::ranges::count(peers_, peer) == 0 || std::ranges::any_of(users_, is_it))
+    return cu::success;
+  const cu::page_access added{.location = {.id = peer}};
+  // One call for each page, since neighbours may lie in two reservations.
+  for (const auto& [first, bytes] : granted_) {
+    if (const cu::status status = set_access(first, bytes, {&added, 1}); status != cu::success)
+      return status;
+  }
+  users_.push_back(added);
+  user_count_ = std::ssize(users_);
+  return cu::success;
 }
 
 bool cuda_page_users::grant(cu::address first, std::span<const std::size_t> page_bytes) {

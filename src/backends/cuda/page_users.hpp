@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -37,7 +36,7 @@ class cuda_page_users {
   [[nodiscard]] std::int64_t spare_mappings() const;
 
  private:
-  void admit_these(const std::function<bool(cu::ordinal)>& is_wanted);
+  cu::status add_user(cu::ordinal peer);
 
   cuda_context context_;
   std::vector<cu::ordinal> peers_;

@@ -10,6 +10,8 @@
 namespace weir::detail {
 namespace {
 
+thread_local bool knows_the_stream_exists = false;
+
 bool is_default(cu::stream handle) {
   return handle == cu::legacy_stream() || handle == cu::per_thread_stream();
 }
@@ -68,7 +70,8 @@ std::shared_ptr<cuda_stream> cuda_stream::adopt(const std::shared_ptr<cuda_devic
     }
   }
   const bool is_private = by != adopter::program;
-  const bool has_no_fences = by == adopter::pointer_pool_without_fences;
+  const bool is_fleeting = by == adopter::pointer_pool_of_fleeting_streams && !is_default(handle);
+  const bool has_no_fences = by == adopter::pointer_pool_without_fences || is_fleeting;
   if (has_no_fences) options.eager_fences = false;
   const stream_traits traits{.eager = options.eager_fences || per_thread,
                              .borrowed = true,
@@ -78,8 +81,9 @@ std::shared_ptr<cuda_stream> cuda_stream::adopt(const std::shared_ptr<cuda_devic
   adopted->expose();
   if (!is_private && (per_thread || !options.announced_captures)) adopted->guard_for_good();
   adopted->captures_are_announced_ = options.announced_captures;
+  adopted->is_fleeting_ = is_fleeting;
   // HIP gives no ids. It needs none, since it lets a stream finish before its handle is reused.
-  if (is_private && options.eager_fences && !is_default(handle) &&
+  if (is_private && (options.eager_fences || is_fleeting) && !is_default(handle) &&
       device->api().cuStreamGetId != nullptr) {
     adopted->may_be_replaced_ = true;
     adopted->set_ordered_through(0);
@@ -174,7 +178,7 @@ bool cuda_stream::asked_whether_captured() const {
 
 std::optional<std::uint64_t> cuda_stream::lasting_name() const {
   if (handle_ == cu::legacy_stream()) return UINT64_MAX;
-  if (is_default(handle_) || api().cuStreamGetId == nullptr || driver_is_capturing())
+  if (is_default(handle_) || api().cuStreamGetId == nullptr || asked_whether_captured())
     return std::nullopt;
   return driver_id();
 }
@@ -353,7 +357,20 @@ bool cuda_stream::record_without_context(cu::event fence) const {
   return status == cu::success;
 }
 
+void cuda_stream::fence_now() {
+  struct for_a_moment {
+    for_a_moment() { knows_the_stream_exists = true; }
+    ~for_a_moment() { knows_the_stream_exists = false; }
+  } const known;
+  seal();
+}
+
 cuda_event cuda_stream::enqueue_fence() {
+  if (is_fleeting_ && !knows_the_stream_exists) {
+    if (owner_.capturing()) refuse_in_capture("wait for");
+    owner_.wait_for_all_work();
+    return make(owner_.self(), {})->enqueue_fence();
+  }
   cuda_event fence = owner_.events().lend();
   if (!record_without_context(fence.get())) {
     const in_context scope(owner_.context());
@@ -381,6 +398,7 @@ bool cuda_stream::hides_its_fences() const {
 }
 
 bool cuda_stream::is_idle() {
+  if (is_fleeting_) return false;
   const beside_captures scope(owner_.context());
   if (is_capturing_in_context()) return false;
   const cu::status status = api().cuStreamQuery(handle_);

@@ -22,6 +22,9 @@ class cuda_stream final : public fenced_stream<cuda_event> {
     pointer_pool,
     /// The same, for the legacy stream's own blocks. It is fenced only at the pool's limit.
     pointer_pool_without_fences,
+    /// The same, for a stream that may be destroyed before its blocks are freed. Only `fence_now`
+    /// puts a fence on it. Any other fence is a wait for the whole context, and so for the limit.
+    pointer_pool_of_fleeting_streams,
   };
 
   static std::shared_ptr<cuda_stream> make(const std::shared_ptr<cuda_device>& device,
@@ -55,6 +58,10 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   void make_owed_fence() {
     if (eager()) seal_through(open() - 1);
   }
+
+  [[nodiscard]] bool is_fleeting() const { return is_fleeting_; }
+  /// For a caller that has just been given the handle, outside a capture.
+  void fence_now();
 
   void launch(cu::function kernel, const cuda::launch_shape& shape, void** arguments);
   template <class... Arguments>
@@ -113,6 +120,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   bool is_watched_;
   bool captures_are_announced_ = false;
   bool may_be_replaced_ = false;
+  bool is_fleeting_ = false;
   std::optional<unsigned long long> id_;  // the driver's, unless it was adopted during a capture
   std::uint64_t thread_;                  // that made this object
 };

@@ -280,7 +280,7 @@ cuda_driver load_hip() {
   api.name = "hip";
   api.describe = describe_hip_failure;
   api.events_read_their_stream = true;
-  api.events_spoil_captures = true;
+  api.events_spoil_captures = hip_library().major >= 7;
   api.stacks_are_estimated = true;
   fill_contexts(api);
   fill_streams(api);

@@ -43,11 +43,12 @@ struct pool_layout {
   std::vector<block> blocks;  ///< By address. A piece of a stitched block is not among them.
 };
 
-/// What there was beside a pool's own memory, when a request failed.
+/// What there was beside a pool's live blocks, when a request failed.
 struct room_figures {
   std::size_t room_bytes = 0;           ///< That it could still have taken.
   std::size_t beyond_budget_bytes = 0;  ///< Free on the device, but not allowed.
   std::size_t outside_bytes = 0;        ///< Of the device, and not in any pool of this process's.
+  std::size_t graph_bytes = 0;          ///< Of its own, and kept for graphs.
 };
 
 /// Follows what a pool does, and has no say in it. All calls but the last come under the pool's

@@ -39,7 +39,7 @@ out_of_memory pool_state::note_shortage(std::size_t bytes, stream_state* on, con
   const memory_usage whole = account().usage();
   const room_figures room{
       pool->room(), excess(whole.available_bytes, shell_.source.keep_free_bytes + pool->room()),
-      whole.other_bytes};
+      whole.other_bytes, pool->order.graph_bytes()};
   for (const auto& each : *pool->observers) each->note_failure(failure, *on, room);
   pool.may_be_the_last = throws;
   return failure;

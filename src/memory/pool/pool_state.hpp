@@ -90,6 +90,8 @@ class alignas(64) pool_state {
   void give_back(std::size_t bytes) {
     if (spare_.lendable_bytes() != 0) spare_.lend(bytes);
   }
+  /// From now on, siblings get none of its free memory.
+  void stop_lending() noexcept { spare_.lends = false; }
   /// Fences the frees so far, and with `waits` also waits for them.
   void settle_frees(bool waits);
   /// A copy of the pool's gaps, to try blocks on. It fences the streams that have frees pending,

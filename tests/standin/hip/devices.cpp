@@ -128,7 +128,7 @@ int hipDeviceGetAttribute(int* value, int attribute, int gpu) {
   const std::map<int, int> known{
       {abi::shares_managed_memory, gpu == 0 ? 1 : 0},
       {abi::integrated, 0},
-      {abi::threads_per_multiprocessor, threads_per_multiprocessor},
+      {abi::threads_per_multiprocessor, threads_per_multiprocessor()},
       {abi::multiprocessors, weir::standin::the_machine().multiprocessors},
       {abi::warp_lanes, wavefront_lanes(gpu)},
       {abi::shared_bytes_per_multiprocessor, 65'536}};

@@ -116,7 +116,9 @@ std::optional<gap_map::spot> gap_map::find(std::size_t bytes) const {
   const std::size_t pinned = rules_.paged()
                                  ? round_up(size, rules_.page_bytes)
                                  : rules_.segment_bytes(size, growth_policy::movable, room());
-  if (pinned > room()) return std::nullopt;
+  if (pinned > room() ||
+      as_signed(pinned_bytes_ + round_up(pinned, rules_.segment_step)) > most_.by_ledger)
+    return std::nullopt;
   return spot{{static_cast<segment_id>(segment_bytes_.size()), {0, size}},
               pinned,
               rules_.paged() ? rules_.range_bytes() : pinned};
@@ -129,6 +131,7 @@ std::optional<std::size_t> gap_map::take(std::size_t bytes) {
   if (found->fresh_bytes != 0) {
     add_segment(found->place.segment, found->fresh_bytes);
     add_gap({found->place.segment, {0, found->fresh_bytes}});
+    share_ledger(round_up(found->fresh_bytes, rules_.segment_step) - found->fresh_bytes);
   }
   const gap free = around(found->place.segment, found->place.bytes.begin);
   remove_gap(free);

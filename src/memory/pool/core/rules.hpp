@@ -29,6 +29,7 @@ struct pool_rules {
   std::size_t block_alignment = 0;
   std::size_t limit_bytes = 0;      ///< The budget, or else the device's capacity.
   std::size_t largest_request = 0;  ///< No request above this can ever be met.
+  std::size_t segment_step = 1;     ///< As in `memory_traits`.
   bool one_block_each = false;      ///< Whether a block has a whole segment.
   bool keeps_segments =
       false;  ///< Below its limit. Their sizes then follow from the requests alone.

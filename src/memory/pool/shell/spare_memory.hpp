@@ -42,10 +42,11 @@ class spare_memory final : public lender {
   void thaw() noexcept override { shell_.unlock(); }
 
   pool_wrapper* wrapper = nullptr;  ///< It may hold freed blocks back.
+  std::atomic<bool> lends{true};
 
  private:
   [[nodiscard]] bool can_lend() const {
-    return !shell_.source.device->capturing() && !shell_.source.device->is_gone();
+    return lends && !shell_.source.device->capturing() && !shell_.source.device->is_gone();
   }
 
   std::size_t unpinned_bytes() {
