@@ -63,12 +63,9 @@ trial threads_trial(const trace& calls, std::size_t count, own_work work) {
   };
 }
 
-std::vector<double> rates_of_one_and_two(const trace& calls, own_work work, int rounds) {
-  return alternate({threads_trial(calls, 1, work), threads_trial(calls, 2, work)}, rounds);
-}
-
 double speed_up(const trace& calls, own_work work, int rounds) {
-  const auto rates = rates_of_one_and_two(calls, work, rounds);
+  const auto rates =
+      alternate({threads_trial(calls, 1, work), threads_trial(calls, 2, work)}, rounds);
   return rates[1] / rates[0];
 }
 
@@ -85,10 +82,18 @@ void measure_threads(const real_traces& traces) {
                  at_least(1), {"calls/µs", contended[1] / 1e6, "1 thread", contended[0] / 1e6});
   print_headline("the same, beside VMA behind a mutex: times faster", contended[1] / contended[2],
                  at_least(1), {"calls/µs", contended[1] / 1e6, "VMA", contended[2] / 1e6});
-  const auto rates = rates_of_one_and_two(random, one_microsecond(), 11);
+  const own_work some = one_microsecond();
+  const trial in_processes = [&] {
+    return 2 / worst_of_processes(2, [&]() -> trial {
+             return [rate = threads_trial(random, 1, some)] { return 1 / rate(); };
+           });
+  };
+  const auto rates =
+      alternate({threads_trial(random, 1, some), threads_trial(random, 2, some), in_processes}, 11);
   print_headline("two threads, with 1 µs of other work for each call: times faster",
-                 rates[1] / rates[0], at_least(1.7),
-                 {"calls/µs", rates[1] / 1e6, "1 thread", rates[0] / 1e6});
+                 rates[1] / rates[2], at_least(0.85),
+                 {"calls/µs", rates[1] / 1e6, "2 processes", rates[2] / 1e6},
+                 fmt::format("{:.2f} x one thread", rates[1] / rates[0]));
 
   std::vector<double> ratios;
   for (const real_trace& each : traces) {

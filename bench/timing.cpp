@@ -1,12 +1,16 @@
 #include "timing.hpp"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
+#include <future>
 #include <optional>
+#include <thread>
 
 #include <fmt/core.h>
 
@@ -46,6 +50,32 @@ cost cost_in_a_child(const std::function<void()>& work) {
   });
   if (status != 0) throw error("a measured process failed");
   return {seconds, static_cast<double>(usage.ru_maxrss) * 1024};
+}
+
+double worst_of_processes(std::size_t count, const std::function<trial()>& make) {
+  struct meeting {
+    std::atomic<std::size_t> warm{0};
+    std::atomic<double> most{0};
+  };
+  void* const page =
+      mmap(nullptr, sizeof(meeting), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw error("cannot share a page");
+  meeting& all = *new (page) meeting;
+  const auto take_part = [&] {
+    const trial own = make();
+    own();
+    for (++all.warm; all.warm != count;) std::this_thread::yield();
+    const double measured = own();
+    for (double most = 0; most < measured && !all.most.compare_exchange_weak(most, measured);) {
+    }
+  };
+  std::vector<std::future<cost>> children;
+  while (children.size() < count)
+    children.push_back(std::async(std::launch::async, [&] { return cost_in_a_child(take_part); }));
+  for (std::future<cost>& each : children) each.get();
+  const double most = all.most;
+  munmap(page, sizeof(meeting));
+  return most;
 }
 
 void measure_on(const char* name, std::string_view what, void (*measure)(const device&)) {

@@ -34,6 +34,10 @@ cost cost_in_a_child(const std::function<void()>& work);
 /// Does its work once, and gives what that measured.
 using trial = std::function<double()>;
 
+/// As many processes as that, which share nothing. Each warms up with a trial that `make` gives it,
+/// and then all run theirs at once. Gives the most that one measured.
+double worst_of_processes(std::size_t count, const std::function<trial()>& make);
+
 /// Runs each trial in turn, `rounds` times. In each turn it first runs `warm_ups` times, for the
 /// caches and the branch predictor. Gives each trial's median.
 std::vector<double> alternate(const std::vector<trial>& trials, int rounds, int warm_ups = 1);

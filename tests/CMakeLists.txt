@@ -156,6 +156,7 @@ target_compile_options(weir_jobs PRIVATE -O1)
 
 add_executable(weir_tests
   backends/cpu_test.cpp
+  backends/opencl_adoption_test.cpp
   backends/opencl_test.cpp
   backends/registry_test.cpp
   backends/sim_test.cpp

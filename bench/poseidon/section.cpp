@@ -9,6 +9,7 @@
 #include "baseline.hpp"
 #include "core/sizes.hpp"
 #include "made_up_sector.hpp"
+#include "os/helper_threads.hpp"
 #include "poseidon/cpu/kernels.hpp"
 #include "poseidon/step_words.hpp"
 
@@ -57,18 +58,24 @@ void measure_cores() {
   const auto products = [&] {
     for (int i = 0; i < 1'000'000; ++i) running = baseline_product(running, table[1]);
   };
-  const auto seconds =
-      alternate({[&] { return seconds_of(baseline); },
-                 [&] { return seconds_of([&] { kernel(one_core, 0, count); }); },
-                 [&] { return seconds_of(all_cores); }, [&] { return seconds_of(products); }},
-                9);
+  const std::size_t cores = detail::usable_threads();
+  const trial in_processes = [&] {
+    return worst_of_processes(cores, [&]() -> trial {
+      return [&] { return seconds_of([&] { kernel(one_core, 0, count / cores); }); };
+    });
+  };
+  const auto seconds = alternate(
+      {[&] { return seconds_of(baseline); },
+       [&] { return seconds_of([&] { kernel(one_core, 0, count); }); },
+       [&] { return seconds_of(all_cores); }, [&] { return seconds_of(products); }, in_processes},
+      9);
   if (!std::equal(theirs.begin(), theirs.end(), ours.begin())) throw error("the digests differ");
   print_headline("Poseidon column on one core: times faster", seconds[0] / seconds[1], at_least(2),
                  {"µs", seconds[1] / count * 1e6, "baseline", seconds[0] / count * 1e6});
-  print_headline("Poseidon column on all cores: times faster", seconds[1] / seconds[2],
-                 at_least(1.8),
-                 {"µs", seconds[2] / count * 1e6, "1 core", seconds[1] / count * 1e6},
-                 host.info().description);
+  print_headline("Poseidon column on all cores: times faster", seconds[4] / seconds[2],
+                 at_least(0.9),
+                 {"µs", seconds[2] / count * 1e6, "a process each", seconds[4] / count * 1e6},
+                 fmt::format("{:.2f} x one core", seconds[1] / seconds[2]));
   print_figure("ns for one of the baseline's products, in a chain", seconds[3] * 1e3);
 }
 

@@ -1,47 +1,10 @@
-#include <CL/cl.h>
-
-#include <optional>
 #include <random>
 
-#include <weir/opencl.hpp>
-
 #include "backends/opencl/device.hpp"
-#include "support/fixtures.hpp"
+#include "backends/opencl_fixture.hpp"
 
 namespace weir::test {
 namespace {
-
-/// Has a context of the program's own, adopted.
-struct opencl_backend : testing::Test {
-  void SetUp() override {
-    try {
-      id = opencl::native(open("opencl"));
-    } catch (const error& missing) {
-      GTEST_SKIP() << missing.what();
-    }
-    context = clCreateContext(nullptr, 1, &id, nullptr, nullptr, nullptr);
-    gpu = opencl::adopt_context(context, id);
-    clReleaseContext(context);
-  }
-
-  /// Gives up the program's reference, which weir must not need.
-  [[nodiscard]] stream adopt(cl_command_queue queue) const {
-    const stream adopted = opencl::adopt_stream(*gpu, queue);
-    clReleaseCommandQueue(queue);
-    return adopted;
-  }
-
-  static void native_fill(const stream& on, span to, std::uint8_t value) {
-    const opencl::native_span native = opencl::native(to);
-    ASSERT_EQ(clEnqueueFillBuffer(opencl::native(on), native.buffer, &value, 1, native.offset_bytes,
-                                  to.size(), 0, nullptr, nullptr),
-              CL_SUCCESS);
-  }
-
-  cl_device_id id = nullptr;
-  cl_context context = nullptr;
-  std::optional<device> gpu;
-};
 
 /// The driver gives this answer about every device, for as long as it lives.
 class other_answer {
@@ -320,72 +283,6 @@ TEST_F(opencl_backend, a_queue_is_released_only_once_its_work_is_done) {
   clReleaseEvent(opened);
 }
 
-TEST_F(opencl_backend, adopted_memory_is_used_as_it_is) {
-  const stream work = gpu->make_stream();
-  cl_mem own = clCreateBuffer(context, CL_MEM_READ_WRITE, 4, nullptr, nullptr);
-  const adopted_memory adopted = opencl::adopt_memory(*gpu, own);
-  clReleaseMemObject(own);
-  EXPECT_EQ(opencl::native(adopted).buffer, own);
-  work.fill(adopted, 1);
-  native_fill(work, span(adopted).subspan(1, 2), 2);
-  EXPECT_THAT(contents(work, adopted), testing::ElementsAre(1, 2, 2, 1));
-}
-
-TEST_F(opencl_backend, an_adopted_sub_device_is_retained) {
-  const std::array<cl_device_partition_property, 3> by_core{CL_DEVICE_PARTITION_EQUALLY, 1, 0};
-  cl_uint count = 0;
-  if (clCreateSubDevices(id, by_core.data(), 0, nullptr, &count) != CL_SUCCESS)
-    GTEST_SKIP() << "the device cannot be split";
-  std::vector<cl_device_id> parts(count);
-  ASSERT_EQ(clCreateSubDevices(id, by_core.data(), count, parts.data(), nullptr), CL_SUCCESS);
-  cl_context own = clCreateContext(nullptr, 1, parts.data(), nullptr, nullptr, nullptr);
-  const auto references = [&] {
-    cl_uint held = 0;
-    clGetDeviceInfo(parts[0], CL_DEVICE_REFERENCE_COUNT, sizeof(held), &held, nullptr);
-    return held;
-  };
-  const cl_uint before = references();
-  {
-    const device part = opencl::adopt_context(own, parts[0]);
-    EXPECT_EQ(references(), before + 1);
-  }
-  EXPECT_EQ(references(), before);
-  clReleaseContext(own);
-  for (cl_device_id each : parts) clReleaseDevice(each);
-}
-
-TEST_F(opencl_backend, a_context_is_one_device_however_often_it_is_adopted) {
-  const device opened = open("opencl");
-  for (const device& first : {*gpu, opened}) {
-    const device second = opencl::adopt_context(opencl::context(first), id);
-    EXPECT_EQ(&default_pool(first), &default_pool(second));
-    EXPECT_NO_THROW(second.make_stream().fill(pool(first).allocate(8, first.make_stream()), 0));
-  }
-}
-
-TEST_F(opencl_backend, a_function_may_adopt_a_busy_queue_at_each_call_and_keep_nothing) {
-  cl_context own = clCreateContext(nullptr, 1, &id, nullptr, nullptr, nullptr);
-  cl_command_queue queue = clCreateCommandQueue(own, id, 0, nullptr);
-  cl_event go = clCreateUserEvent(own, nullptr);
-  ASSERT_EQ(clEnqueueBarrierWithWaitList(queue, 1, &go, nullptr), CL_SUCCESS);
-  std::weak_ptr<detail::device_state> state;
-  for (std::size_t call = 0; call < 20; ++call) {
-    const device adopted = opencl::adopt_context(own, id);
-    const stream work = opencl::adopt_stream(adopted, queue);
-    EXPECT_EQ(&detail::access::state(opencl::adopt_stream(adopted, queue)),
-              &detail::access::state(work));
-    work.fill(default_pool(adopted).allocate(8 * mib, work), 1);
-    EXPECT_EQ(default_pool(adopted).stats().driver_allocations, 1U);
-    EXPECT_TRUE(call == 0 || state.lock().get() == &detail::access::state(adopted));
-    state = detail::access::state(adopted).weak_from_this();
-  }
-  clSetUserEventStatus(go, CL_COMPLETE);
-  EXPECT_TRUE(eventually([&] { return state.expired(); }));
-  clReleaseEvent(go);
-  clReleaseCommandQueue(queue);
-  clReleaseContext(own);
-}
-
 TEST_F(opencl_backend, initial_bytes_may_pass_the_largest_buffer_and_each_refusal_names_that) {
   const other_answer small(CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl_ulong{8 * mib});
   const device limited = open("opencl");
@@ -475,16 +372,6 @@ TEST_F(opencl_backend, whole_buffers_are_reused_within_a_budget_and_never_shared
   const std::vector<spillable_buffer> all = memory.allocate_all(plans, streams[0]);
   for (std::size_t i = 0; i < all.size(); ++i) EXPECT_EQ(all[i].where(), places[i]);
   EXPECT_EQ(places[2], place::device);
-}
-
-TEST_F(opencl_backend, objects_of_another_context_are_refused) {
-  const device other = open("opencl");
-  const stream theirs = other.make_stream();
-  const buffer data = pool(other).allocate(8, theirs);
-  EXPECT_THROW((void)opencl::adopt_stream(*gpu, opencl::native(theirs)), invalid_argument);
-  EXPECT_THROW((void)opencl::adopt_memory(*gpu, opencl::native(data).buffer), invalid_argument);
-  EXPECT_THROW((void)opencl::adopt_stream(*gpu, nullptr), invalid_argument);
-  EXPECT_THROW((void)opencl::context(open("cpu")), invalid_argument);
 }
 
 TEST_F(opencl_backend, pinned_memory_has_a_pointer_and_no_handle) {

@@ -44,7 +44,11 @@ cl_mem sub_buffers::add(extent block) {
 }
 
 void sub_buffers::drop_the_unused() {
-  std::ranges::sort(parts_, {}, [](const part& each) { return each.bytes.begin; });
+  // Those that stayed the last time are in order still.
+  const auto by_place = [](const part& a, const part& b) { return a.bytes.begin < b.bytes.begin; };
+  const auto added = std::is_sorted_until(parts_.begin(), parts_.end(), by_place);
+  std::sort(added, parts_.end(), by_place);
+  std::inplace_merge(parts_.begin(), added, parts_.end(), by_place);
   auto kept = parts_.begin();  // those before it are disjoint
   for (part& next : parts_) {
     const auto overlaps_the_last = [&] {

@@ -133,25 +133,36 @@ class vector_operator final : public host_operator {
   }
 
   /// Each lane adds the vector's worth of items that ends there to what it had, so nothing is
-  /// broadcast. In floats, the lanes would drift apart.
+  /// broadcast. In floats, the lanes would drift apart. Rounds overlap as in `scan_rounds`.
   template <bool Inclusive, bool Streams>
   static HWY_INLINE std::size_t scan_integers(const T* in, T* out, std::size_t count,
                                               vector& carry) {
+    if (count < round) return 0;
     partials below{neutral(), neutral(), neutral(), neutral()};
-    std::size_t i = 0;
-    WEIR_UNROLL_BY(4)
-    for (; i + lanes <= count; i += lanes) {
-      vector window = hn::LoadU(tag(), in + i);
+    const auto start = [&](std::size_t at) HWY_ATTR {
+      vector window = hn::LoadU(tag(), in + at);
       if constexpr (sizeof(T) == 4) window = widen_window<4>(window, below[0]);
-      window = widen_window<8>(window, below[1]);
-      window = widen_window<16>(window, below[2]);
-      window = widen_window<32>(window, below[3]);
+      return widen_window<8>(window, below[1]);
+    };
+    const auto end = [&](vector window, std::size_t at) HWY_ATTR {
       const vector before = carry;
-      carry = combine(carry, window);
-      store<Streams>(Inclusive ? carry : slid<sizeof(T)>(carry, before), out + i);
+      carry = combine(carry, widen_window<32>(widen_window<16>(window, below[2]), below[3]));
+      store<Streams>(Inclusive ? carry : slid<sizeof(T)>(carry, before), out + at);
+    };
+    partials ahead{start(0), start(lanes), start(2 * lanes), start(3 * lanes)};
+    std::size_t i = 0;
+    for (; i + 2 * round <= count; i += round) {
+      WEIR_UNROLL_BY(4)
+      for (std::size_t k = 0; k < ahead.size(); ++k) {
+        const vector begun = ahead[k];
+        ahead[k] = start(i + round + k * lanes);
+        end(begun, i + k * lanes);
+      }
     }
+    WEIR_UNROLL_BY(4)
+    for (std::size_t k = 0; k < ahead.size(); ++k) end(ahead[k], i + k * lanes);
     carry = last_lane(carry);
-    return i;
+    return i + round;
   }
 
   template <int Bytes>
