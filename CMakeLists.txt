@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(weir VERSION 0.2.0 DESCRIPTION "Working memory for GPU programs" LANGUAGES CXX)
+project(weir VERSION 0.3.0 DESCRIPTION "Working memory for GPU programs" LANGUAGES CXX)
 
 option(WEIR_BUILD_ALGORITHMS "Build the scans and Poseidon, which need Highway" ON)
 option(WEIR_BUILD_CLI "Build the weir command; needs WEIR_BUILD_ALGORITHMS" ${PROJECT_IS_TOP_LEVEL})

@@ -21,16 +21,13 @@ long_sycl() {
   test_preset sycl
 }
 
-# test_wheel PYTORCH_VERSION, which is empty for the usual one.
-test_wheel() {
+long_wheel() {
   require git:git
-  require_pytorch "$1"
+  require_pytorch
   configure release -DWEIR_BUILD_TESTS=ON
   compile release weir_standin_runtime
-  LD_LIBRARY_PATH=$root/build/release/standin bash "$root/tests/package/wheel" "$pytorch$1/bin/python"
+  LD_LIBRARY_PATH=$root/build/release/standin bash "$root/tests/package/wheel" "$pytorch/bin/python"
 }
-
-long_wheel() { test_wheel ''; }
 
 long_counts() {
   WEIR_TESTS_IN_FULL=1 test_preset release --timeout 1800
@@ -46,9 +43,16 @@ long_unfiltered() {
   done
 }
 
+# One library serves every version, so it is built once.
 long_pytorch() {
-  test_wheel 2.12
-  test_wheel 2.13
+  local version built=$root/build/release
+  configure release -DWEIR_BUILD_TESTS=ON
+  compile release weir_cli weir_python weir_dry_run_driver weir_standin_runtime
+  for version in 2.12 2.13; do
+    require_pytorch $version
+    LD_LIBRARY_PATH=$built/standin bash "$root/tests/package/python" "$pytorch$version/bin/python" \
+      "$built"/{python/libweir_python.so,bin/weir,src/standin/libcuda.so.1}
+  done
 }
 
 long_sector() {
@@ -178,14 +182,14 @@ long_macos() {
   "$python/pip" install -q 'ziglang==0.14.*' >&2
   local header borrowed=$root/build/macos_headers
   mkdir -p "$borrowed"
-  for header in CL CLI csv.h fmt gmock gtest hwy nlohmann openssl simdjson.h xxhash.h z{conf,lib}.h; do
+  for header in archive{,_entry}.h CL CLI csv.h fmt gmock gtest hwy nlohmann openssl simdjson.h xxhash.h z{conf,lib}.h; do
     ln -sf "/usr/include/$header" "$borrowed"
   done
   mkdir -p "$borrowed/of_this_machine"
   ln -sf "/usr/include/$(c++ -print-multiarch)/openssl" "$borrowed/of_this_machine"
   cd "$root"
   {
-    find src cli -name '*.cpp' \( -name absent.cpp -o ! -path '*/sycl/*' \)
+    find src cli -name '*.cpp' \( -name absent.cpp -o ! -path '*/sycl/*' \) ! -path 'src/standin/*' ! -path 'src/os/windows/*'
     printf '%s\n' tests/{conformance,interop,metal}/*.cpp tests/scan/{fixture,*_test}.cpp \
       tests/support/{fixtures,gate,metal,scene}.cpp tests/memory/{program,scratch_steps}.cpp
   } | xargs -n 1 -P "$cores" "$python/python" -m ziglang c++ -target aarch64-macos.11.0 -std=c++20 \
