@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+# Several files are compiled to a unit, so names that are private to a file must differ in a target.
 project(weir VERSION 0.3.0 DESCRIPTION "Working memory for GPU programs" LANGUAGES CXX)
 
 option(WEIR_BUILD_ALGORITHMS "Build the scans and Poseidon, which need Highway" ON)

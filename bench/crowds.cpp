@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include <fmt/core.h>
+
 #include <weir/sim.hpp>
 
 #include "core/sizes.hpp"
@@ -135,8 +137,8 @@ void compare(const std::string& what, double (*run)(const device&, const stream&
   const auto named = [&](std::size_t count) { return std::to_string(count) + ",000 " + things; };
   const std::vector<double> us =
       alternate({with(1000 * thousands), with(10'000 * thousands)}, 5, 0);
-  print_headline(what + ", " + named(10 * thousands) + ": time for each", us[1] / us[0], at_most(2),
-                 {"µs", us[1], named(thousands), us[0]});
+  print_against(what + ", time for each of " + named(10 * thousands) + " over a tenth as many",
+                us[1] / us[0], at_most(2), fmt::format("{:.3g} and {:.3g} µs", us[1], us[0]));
 }
 
 }  // namespace

@@ -24,6 +24,16 @@ SECTION = "PyTorch's CUDA build"
 MODEL_DEPTH = 30  # with the benchmark's own, about as many Python frames as inside a model
 
 
+held_by_job: list[tuple[float, float]] = []  # weir's, and PyTorch's at best
+
+
+def sum_up() -> None:
+    for which, of in (("median", statistics.median), ("worst", max)):
+        ours, theirs = (of(each) for each in zip(*held_by_job, strict=True))
+        what = f"held over live, {which} of {len(held_by_job)} jobs"
+        Row(SECTION, what, ours, 1.05, None, "×", ours, "PyTorch at best", theirs).report()
+
+
 def compare(name: str, job: Job) -> None:
     ours, default, expandable = run(job, "weir"), run(job, "default"), run(job, "expandable")
     if not ours.finished:
@@ -32,17 +42,9 @@ def compare(name: str, job: Job) -> None:
     best = min(each.held for each in (default, expandable) if each.finished) / ours.live
     # Graphs keep their memory while other work runs.
     most_held = expandable.held / ours.live if name == "graphs" else 1.05
-    Row(
-        SECTION,
-        f"{name}: held over live",
-        held,
-        most_held,
-        None,
-        "×",
-        held,
-        "PyTorch at best",
-        best,
-    ).report()
+    Row(SECTION, f"{name}: held over live", held, most_held).report()
+    if name != "graphs":
+        held_by_job.append((held, best))
     for peer, theirs in (("PyTorch", default), ("expandable segments", expandable)):
         Row(SECTION, f"{name}: held over live, {peer}", theirs.held / theirs.live).report()
     if not on_stand_in():
@@ -119,6 +121,8 @@ def main() -> None:
     jobs = JOBS | (jobs_in(given.also) if given.also else {})
     for name in given.names or [*jobs, "pairs"]:
         time_pairs() if name == "pairs" else compare(name, jobs[name])
+    if len(held_by_job) > 1:
+        sum_up()
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ def publish(rows: list[Row]) -> None:
 
 
 def main() -> None:
-    rows = read_rows(sys.stdin.read())
+    # A section that runs again on the stand-in replaces its rows.
+    rows = list({(row.section, row.what): row for row in read_rows(sys.stdin.read())}.values())
     with_verdicts = [asdict(row) | {"met": row.met} for row in rows]
     Path(f"{sys.argv[1]}.json").write_text(json.dumps({"rows": with_verdicts}, indent=2) + "\n")
     print(table_of(shown(rows), aligned=True), end="")

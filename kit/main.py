@@ -1,5 +1,6 @@
 """Tests weir on this machine's NVIDIA GPU, tries it under PyTorch and CuPy, and measures it beside
-its peers. It writes DIR/report.json as it goes, and all output to DIR/log.txt."""
+its peers. It writes DIR/report.json as it goes, and all output to DIR/log.txt. A step is skipped
+if what it needs is not there. The exit status is 0 only if every step passed or was skipped."""
 
 import argparse
 import signal

@@ -1,6 +1,11 @@
 // The `cuda` back end's native side. It needs no CUDA header: `CUstream` and `cudaStream_t` are
 // both `CUstream_st*`. Each function throws `weir::invalid_argument` if it is given a device,
 // stream or memory of another back end. None changes which context is current.
+//
+// A copy to or from memory that is not pinned may block until the stream gets there. After a
+// kernel's fault, every call that reaches the driver throws. Managed memory is refused where the
+// host may not touch it while kernels run, as under WSL. A stream of a green context is adopted on
+// the device of its GPU's primary context.
 #pragma once
 
 #include <array>

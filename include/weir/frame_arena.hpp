@@ -38,6 +38,7 @@ struct arena_stats {
 /// A block is ready for all the arena's streams. Bytes that `pop` or `reset` has freed may still be
 /// in use on any of them, so the next allocation makes each wait for the others; if the host writes
 /// this kind of memory, the host waits instead.
+/// Blocks can be aligned to 4,096 bytes at most. An adopted stream must outlive the arena.
 class WEIR_API frame_arena {
  public:
   static constexpr std::size_t largest_alignment = 4096;

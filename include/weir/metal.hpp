@@ -1,6 +1,9 @@
 // The `metal` back end's native side. It needs no Objective-C: a handle is an `id`, as `__bridge`
 // or metal-cpp gives it. Each function throws `weir::invalid_argument` if it is given a device,
 // stream or memory of another back end.
+//
+// A stream blocks the host at 4,096 unfinished command buffers. A `kernel` has no function
+// constants. Keeping wires whole segments. The GPU may flush subnormal floats to zero.
 #pragma once
 
 #include <array>

@@ -1,5 +1,9 @@
 // The `opencl` back end's native side. Each function throws `weir::invalid_argument` if it is given
 // a device, stream or memory of another back end.
+//
+// weir uses the OpenCL that the process already has, and else opens it. One block is limited to
+// `CL_DEVICE_MAX_MEM_ALLOC_SIZE`. Spilled buffers are `CL_MEM_ALLOC_HOST_PTR`, and where those live
+// is the driver's choice. A GPU may flush subnormal floats to zero in a scan.
 #pragma once
 
 #include <cstddef>

@@ -104,6 +104,12 @@ struct pool_stats {
 };
 
 /// A stream-ordered allocator for one kind of memory on one device. Any thread may use it.
+/// Sizes are rounded up to 256 bytes, and a budget is used in whole pages. A pool takes addresses
+/// only as it grows, so it works under `ulimit -v`. Freeing calls no driver unless it must fence.
+///
+/// Below the limit, `allocate` may wait briefly in place of growing: 50 ms for pages to move on
+/// `cpu`, and up to 400 ms where frees of segments or of pinned memory have piled up behind a
+/// stream.
 class WEIR_API pool {
  public:
   static constexpr std::size_t default_alignment = 256;
@@ -172,6 +178,9 @@ class WEIR_API pool {
   /// Throws `weir::out_of_memory` if the host has no room for the contents, and is then as it was;
   /// `weir::invalid_argument` for a pool without pages, or a label to keep that no block has; and
   /// `weir::error` during a capture.
+  /// On `cpu`, what is kept stays where it is, and it waits only for the streams of its blocks.
+  /// Elsewhere the copies count as `spilled_bytes`. A second sleep drops nothing that is saved
+  /// already.
   void sleep(const sleep_options& options = {});
   /// Takes the memory again, and returns once the contents are back. Throws `weir::out_of_memory`
   /// if the device has no room, and is then as it was; and `weir::invalid_argument` for a label
@@ -183,6 +192,8 @@ class WEIR_API pool {
   /// Waits for the streams that have the pool's blocks. Then throws `weir::error` if any fault has
   /// been found since the last call, with each one's block, label and offset.
   /// Throws `weir::invalid_argument` if the pool is not checked.
+  /// Adopted streams are left out of the check for missing waits, and order that the program makes
+  /// through native handles is not seen.
   void check();
 
   /// Makes all that the pool holds resident, in the background. It changes no byte, and work may

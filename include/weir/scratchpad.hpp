@@ -47,6 +47,8 @@ class WEIR_API scratch_pools {
 
 /// Temporary memory for one call of a kernel, on one thread. It takes nothing until it is asked for
 /// more than 0 bytes, and frees everything in its stream's order when it is destroyed.
+/// Requests up to 16 KiB share chunks of 4 to 64 KiB. Another stream may use its memory only
+/// between two waits: for this stream before, and by this stream after.
 class WEIR_API scratchpad {
   /// Where the next small request of one kind goes.
   struct cursor {

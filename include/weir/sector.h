@@ -1,5 +1,10 @@
 // Filecoin's PreCommit2 in one call, for C99 and C++17: all that `weir tree` does, under the same
 // rules. Link with `weir::sector`, or with pkg-config's `weir-sector`.
+//
+// Outputs have their room taken before the work and get their names in the end, `p_aux` last. So a
+// run after a success needs room for a second copy of the trees. Until then they have no name, or
+// are NAME.partial where the file system cannot do that. A second run on the same folder is refused
+// while the first lasts.
 #ifndef WEIR_SECTOR_H
 #define WEIR_SECTOR_H
 

@@ -1,6 +1,10 @@
 // Memory and events for another process, on `cuda` and `cpu`. Each `socket` is a connected one of
 // the Unix domain, and each call sends or receives one message on it. They block until that is
 // done, and throw `weir::error` if the socket fails or is closed, or the next message is another.
+//
+// One thread looks after all of a process's pending events, so the other side may hear of one a
+// millisecond late. If a sender has died, only the streams that waited for its event hear of that,
+// and not those that wait for them.
 #pragma once
 
 #include <cstddef>

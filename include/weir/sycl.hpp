@@ -1,5 +1,9 @@
 // The `sycl` back end's native side, for a weir that a SYCL compiler has built. Each function
 // throws `weir::invalid_argument` if it is given a device, stream or memory of another back end.
+//
+// Link with `-fsycl-device-code-split=per_kernel`, as `weir::weir` does, or the first scan compiles
+// the kernels of all the others. In DPC++ 2025.3, `queue::memset` passes a barrier that waits for a
+// host task, so on a queue that is not in order use `submit`.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,10 @@
 // What the registry needs from each back end.
+//
+// Beyond the contracts of its base classes, a back end keeps these rules:
+//
+// - It opens its driver at run time, and throws `weir::error` with the reason if that is missing.
+// - It gives null for a lack of memory, and throws for any other failure.
+// - Its destructors make no driver call once `driver_is_gone`.
 #pragma once
 
 #include <cstddef>

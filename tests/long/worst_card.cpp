@@ -1,5 +1,8 @@
 // weir_worst_card ROUNDS: mutates jobs of each family towards those for which weir needs the most
 // beside PyTorch's allocator, and prints how far that gets.
+//
+// Its worst jobs have blocks of 10 to 25 MiB that just miss a multiple of 2 MiB, and free every
+// other one. Pages of 2 MiB then lose over 2% under any allocator, and which loses less is chance.
 
 #include <algorithm>
 #include <cstdio>
@@ -46,7 +49,7 @@ int main(int argc, char** argv) try {
     std::fflush(stdout);
   }
   std::printf("at worst %.3f\n", worst);
-  return worst <= 1.08 ? 0 : 1;  // docs/pool.md says why a search can get past 1.02
+  return worst <= 1.08 ? 0 : 1;
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "weir_worst_card: %s\n", failure.what());
   return 2;

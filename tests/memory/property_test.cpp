@@ -1,3 +1,5 @@
+// For other seeds, set RC_PARAMS="seed=2 max_success=50000".
+
 #include <cstdlib>
 #include <random>
 #include <string>

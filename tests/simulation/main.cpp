@@ -1,6 +1,10 @@
 // weir_simulation STEPS [SEED]: plays one world after another, from that seed on, until it has
 // taken so many steps. A failure names its seed, and `weir_simulation 1 SEED` then tells just
 // that story.
+//
+// A refusal is a fault if there was room for the request all the while, and so is memory that is
+// left in the end. `sim` runs a stream's work as soon as the host gives it a moment, so only the
+// conformance suite shows that a request waits for a freed shared buffer.
 
 #include <unistd.h>
 

@@ -1,5 +1,11 @@
 // The tests' driver: where a real one gives an error that a right program never meets, or its
 // behaviour is undefined, this one ends the process.
+//
+// It has three GPUs of 1 GiB (WEIR_STANDIN_MIB), the second without virtual memory or peers.
+// WEIR_STANDIN_BUSY=1 keeps work from finishing until the host waits for it, and with
+// WEIR_STANDIN_FREE_CONTEXTS=1 a context takes none of the card. Under the runtime, a copy or fill
+// of over 1 MiB is made only at its ends, unless WEIR_STANDIN_WHOLE_COPIES=1. Each process has a
+// machine of its own, so a page that another one still maps counts as free.
 
 #include "standin/control.hpp"
 

@@ -1,4 +1,9 @@
 // Allocating and freeing tensors, with all who must hear of it.
+//
+// A usual tensor stands only in the address table of its GPU's main pool. The `tensor_book` has the
+// others: those with a stack, in a private pool, or sent to another process. A graph's pool, or a
+// plain `MemPool`, is a lane of the main pool. One with an allocator is a *guest*, a pool of its
+// own, and so is the memory of `cudaMalloc`'s while expandable segments are off.
 #pragma once
 
 #include "backward_labels.hpp"

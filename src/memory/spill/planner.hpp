@@ -1,3 +1,11 @@
+// 1. The *set-up* fills the card up to the reserve. It is all before the first product, and any
+//    later run of blocks that no work has made and during which none dies.
+// 2. Each other block has a *twin*: the earlier one with the longest equal history of work, or of
+//    frees. It tells the lifetime and the traffic.
+// 3. Nothing more spills until a block has had no room, or the next few are sure to have none.
+// 4. From then on there is a plan. It expects the stretch since the twin once more, with the sizes
+//    that change scaled, and covers its excess. A surprise makes a new plan.
+// 5. What still does not fit goes to the host as it comes.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +25,7 @@ namespace weir::detail {
 
 /// Says of each new block whether it had better be on the host. It hears of allocations, frees and
 /// perhaps of the work on blocks, and knows no device and no framework. Its time is counted in
-/// allocations. docs/spilling.md has the policy.
+/// allocations.
 class spill_planner {
  public:
   using moment = std::size_t;

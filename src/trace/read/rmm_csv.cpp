@@ -1,4 +1,7 @@
 // Logs of RMM's `logging_resource_adaptor` and weir's recordings: one row for each call, in order.
+//
+// The per-thread default stream (0x2) is a stream for each thread. Rows with a null pointer are
+// ignored. A file that was cut inside its very last field cannot be told from a whole one.
 
 #include "core/numbers.hpp"
 #include "core/sizes.hpp"

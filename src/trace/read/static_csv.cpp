@@ -1,4 +1,7 @@
 // Static allocation problems: one row for each buffer, with its lifetime in abstract steps.
+//
+// The columns may also be called `buffer` or `buffer_id`, `start` or `begin`, and `end`, which
+// unlike `upper` is inclusive. Others, such as `alignment`, are ignored.
 
 #include <algorithm>
 #include <tuple>

@@ -1,3 +1,7 @@
+// A freed block merges with idle neighbours, and remembers how much of each end was idle, so that
+// another stream can have those ends back without waiting. If a fence fails, the memory behind it
+// is neither reused nor released until a later one has passed.
+
 #include "memory/pool/core/reuse.hpp"
 
 #include <algorithm>

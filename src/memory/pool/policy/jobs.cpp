@@ -1,4 +1,14 @@
 // What a pool tries, and in which order.
+//
+// To add a step:
+//
+// 1. Give it a struct in core/steps.hpp, and add that to `any_step`.
+// 2. If it sets anything aside, give it a `begin` and a `finish` in `book`, and name it in
+//    `holds_memory`. A request that would fail then waits for it.
+// 3. Give it a `driver::run` if it calls the driver.
+// 4. Write a rule that proposes it, and put that into a job here. If the rule must not fire twice,
+//    remember the step in plan.cpp.
+// 5. Add what it must keep true to core/audit.cpp, and have the simulation reach it.
 
 #include <array>
 

@@ -1,5 +1,16 @@
 // A block of free pages, wherever they lie, which are mapped once more in a view. They keep their
 // first addresses too, so nothing is unmapped and nobody waits.
+//
+// The pieces are ordinary live blocks at those first addresses, so the rest of the pool need not
+// know of it. The pool stitches only in place of growth: at every miss, it would map thousands of
+// pages in each frame whose shapes vary.
+//
+// In a loop's first round the pool is still growing. The second starts with all that memory, places
+// blocks differently, and may grow a little. That is kept as a *reserve*, which is used only in
+// place of growth, so the third round goes exactly as the second.
+//
+// `cpu` moves pages instead, since a private mapping cannot be aliased and a shared one would be
+// shared across a `fork`.
 
 #include <algorithm>
 #include <tuple>

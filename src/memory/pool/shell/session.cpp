@@ -1,3 +1,7 @@
+// Memory can move between siblings while they are asked in turn, and would then be counted as taken
+// twice. So a refusal rests on figures from one moment, at which the pool holds all their locks. It
+// only tries those locks, and starts again if one is taken.
+
 #include "memory/pool/shell/session.hpp"
 
 #include <exception>
