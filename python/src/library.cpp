@@ -44,6 +44,10 @@ frameworks& all() {
   return *only;
 }
 
+gpu_allocator& all_gpus() {
+  return detail::c::given(all().gpus, "the allocator for GPUs");
+}
+
 /// python/weir/_allocator.py has the same fields.
 struct given_options {
   std::size_t budget_or_0;
@@ -98,7 +102,7 @@ int weir_py_make(bool on_host, const given_options* given, framework_allocator**
 }
 
 int weir_py_set_gpu_options(const given_options* given, bool* are_set) {
-  return attempt([&] { *are_set = all().gpus->set_options(options_of(*given)); });
+  return attempt([&] { *are_set = all_gpus().set_options(options_of(*given)); });
 }
 
 int weir_py_stats(framework_allocator* from, int index, std::size_t* figures) {
@@ -150,12 +154,12 @@ int weir_py_write_recording(framework_allocator* from, int index, bool stops) {
 }
 
 int weir_py_keep_last_events() {
-  return attempt([&] { all().gpus->keep_last_events(); });
+  return attempt([&] { all_gpus().keep_last_events(); });
 }
 
 int weir_py_ends_in_a_failure(bool* ends) {
   return attempt([&] {
-    *ends = std::ranges::any_of(all().gpus->used(), [](const auto& each) {
+    *ends = std::ranges::any_of(all_gpus().used(), [](const auto& each) {
       return each.second->last_events && each.second->last_events->ends_in_a_failure();
     });
   });
@@ -164,7 +168,7 @@ int weir_py_ends_in_a_failure(bool* ends) {
 /// To PREFIX-gpuN.csv, for each GPU on which a request has failed.
 int weir_py_write_last_events(const char* prefix) {
   return attempt([&] {
-    for (const auto& [gpu, its] : all().gpus->used()) {
+    for (const auto& [gpu, its] : all_gpus().used()) {
       const std::shared_ptr<black_box>& box = its->last_events;
       if (box && box->has_failures()) box->write(prefix + ("-gpu" + std::to_string(gpu)) + ".csv");
     }
@@ -192,7 +196,7 @@ int weir_py_sum_up_spills(void (*of_a_stack)(const char* lines, std::size_t peak
                                            double reserve)) {
   return attempt([&] {
     const python_stacks::table known = python_stacks::instance().copy();
-    for (const auto& [gpu, its] : all().gpus->used()) {
+    for (const auto& [gpu, its] : all_gpus().used()) {
       const auto spilled = weir::detail::access::state(its->lasting).placer()->sum_up();
       if (spilled.peak_by_origin.empty()) continue;
       for (const auto& [origin, bytes] : spilled.peak_by_origin)
@@ -205,18 +209,18 @@ int weir_py_sum_up_spills(void (*of_a_stack)(const char* lines, std::size_t peak
 }
 
 int weir_py_admit_all_peers() {
-  return attempt([&] { all().gpus->admit_all_peers(); });
+  return attempt([&] { all_gpus().admit_all_peers(); });
 }
 
 int weir_py_capacity(int gpu, std::size_t* bytes) {
-  return attempt([&] { *bytes = all().gpus->at(gpu).owner.usage().capacity_bytes; });
+  return attempt([&] { *bytes = all_gpus().at(gpu).owner.usage().capacity_bytes; });
 }
 
 /// All arrays of the GPU together stay within the limit.
 int weir_py_allocate(int gpu, std::size_t asked_bytes, CUstream_st* on, std::size_t limit_bytes,
                      void** made) {
   return attempt([&] {
-    gpu_allocator::fronts& from = all().gpus->at(gpu);
+    gpu_allocator::fronts& from = all_gpus().at(gpu);
     const std::size_t bytes = as_counted(asked_bytes);
     const std::size_t before = from.array_bytes.fetch_add(bytes);
     try {
@@ -237,8 +241,8 @@ int weir_py_allocate(int gpu, std::size_t asked_bytes, CUstream_st* on, std::siz
 
 int weir_py_free(int gpu, void* address, std::size_t asked_bytes, CUstream_st* on) {
   return attempt([&] {
-    all().gpus->at(gpu).array_bytes -= as_counted(asked_bytes);
-    const weir::cuda::pointer_pool& to = all().gpus->at(gpu).careful;
+    all_gpus().at(gpu).array_bytes -= as_counted(asked_bytes);
+    const weir::cuda::pointer_pool& to = all_gpus().at(gpu).careful;
     weir::detail::pointer_pool_state& state = weir::detail::access::state(to);
     // Any thread may drop an array, and would mean its own stream by that handle.
     if (on != weir::detail::cu::per_thread_stream()) return to.free(address, on);

@@ -65,7 +65,7 @@ void note_wait(const stream_state* waiter, const stream_state* source, epoch poi
 }
 
 void note_touch(const stream_state& on, const location& place) {
-  if (place.size == 0 || on.is_adopted() || on.is_captured()) return;
+  if (place.base == nullptr || place.size == 0 || on.is_adopted() || on.is_captured()) return;
   book& all = the_book();
   const std::lock_guard lock(all.lock);
   const auto found = all.blocks.find({place.base->id(), place.block_offset});

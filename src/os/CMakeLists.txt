@@ -1,5 +1,5 @@
 target_sources(weir_pool PRIVATE
-  background.cpp biased_lock.cpp helper_threads.cpp library.cpp output_file.cpp
+  background.cpp biased_lock.cpp detached.cpp helper_threads.cpp library.cpp output_file.cpp
   process_exit.cpp service_thread.cpp)
 
 set(system posix)

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <future>
 #include <memory>
-#include <thread>
 
 #include "core/locks.hpp"
+#include "os/detached.hpp"
 #include "os/process_exit.hpp"
 
 namespace weir::detail {
@@ -63,10 +63,10 @@ void start_in_background(std::function<void()> job) {
   background_threads& threads = background_threads::all();
   ++threads.running;
   try {
-    std::thread([&threads, job = std::move(job)]() mutable {
+    run_detached([&threads, job = std::move(job)]() mutable {
       std::exchange(job, nullptr)();
       --threads.running;
-    }).detach();
+    });
   } catch (...) {
     --threads.running;
     throw;
@@ -85,6 +85,7 @@ void run_aside(std::function<void()> job) noexcept {
     start_in_background([shared] {
       is_aside = true;
       std::exchange(shared->run, nullptr)();
+      is_aside = false;
       shared->done.set_value();
     });
   } catch (const std::exception&) {

@@ -42,6 +42,11 @@ foreach(program memory algorithms)
   add_test(NAME windows.the_dll_serves_${program} COMMAND dll_${program})
 endforeach()
 
+add_executable(dll_exit exit_program.cpp)
+target_link_libraries(dll_exit PRIVATE weir::weir)
+add_test(NAME windows.a_program_exits_while_streams_end
+  COMMAND sh -c "for run in $(seq 200); do wine $0 || exit; done" $<TARGET_FILE:dll_exit>)
+
 add_test(NAME windows.the_command_takes_paths_in_any_script
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/command_test.py)
 set_tests_properties(windows.the_command_takes_paths_in_any_script PROPERTIES

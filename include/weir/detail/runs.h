@@ -20,7 +20,7 @@ WEIR_FUNCTION weir_count weir_true_count(weir_count most, WEIR_GLOBAL const char
 /// All runs but the last have the same whole number of steps.
 WEIR_FUNCTION weir_run weir_own_run(weir_count count, unsigned groups, unsigned step) {
   const weir_count round = (weir_count)groups * step;
-  const weir_count length = groups == 1 ? count : (count + round - 1) / round * step;
+  const weir_count length = round <= step ? count : (count + round - 1) / round * step;
   const weir_count start = WEIR_GROUP * length;
   weir_run own;
   own.first = start < count ? start : count;

@@ -5,6 +5,7 @@
 #include <weir/error.hpp>
 
 #include "core/nested_error.hpp"
+#include "os/detached.hpp"
 
 namespace weir::detail {
 
@@ -60,7 +61,7 @@ void work_queue::run_next() {
 }
 
 void work_queue::start_thread() try {
-  std::thread(&work_queue::serve, shared_from_this()).detach();
+  run_detached([self = shared_from_this()] { self->serve(); });
   thread_started_ = true;
 } catch (const std::system_error&) {
   throw_nested_error("cannot start a thread for a cpu stream");

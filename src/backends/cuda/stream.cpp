@@ -366,11 +366,13 @@ void cuda_stream::fence_now() {
 }
 
 cuda_event cuda_stream::enqueue_fence() {
-  if (is_fleeting_ && !knows_the_stream_exists) {
-    if (owner_.capturing()) refuse_in_capture("wait for");
-    owner_.wait_for_all_work();
-    return make(owner_.self(), {})->enqueue_fence();
-  }
+  if (!is_fleeting_ || knows_the_stream_exists) return record_fence();
+  if (owner_.capturing()) refuse_in_capture("wait for");
+  owner_.wait_for_all_work();
+  return make(owner_.self(), {})->record_fence();
+}
+
+cuda_event cuda_stream::record_fence() {
   cuda_event fence = owner_.events().lend();
   if (!record_without_context(fence.get())) {
     const in_context scope(owner_.context());

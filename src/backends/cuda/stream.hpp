@@ -108,6 +108,7 @@ class cuda_stream final : public fenced_stream<cuda_event> {
   [[nodiscard]] bool asks_before_a_fence() const;
   [[nodiscard]] bool asked_whether_captured() const;
   [[nodiscard]] bool is_capturing_in_context() const;
+  cuda_event record_fence();
   bool record_without_context(cu::event fence) const;
   void refuse_if_capturing(const char* what) const;
   [[nodiscard]] bool is_another_threads() const;

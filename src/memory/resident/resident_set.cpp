@@ -8,6 +8,7 @@
 #include "core/log.hpp"
 #include "core/nested_error.hpp"
 #include "device/access.hpp"
+#include "os/detached.hpp"
 #include "os/host_pages.hpp"
 #include "os/process_exit.hpp"
 
@@ -129,7 +130,7 @@ void resident_set::repair_after_fork() {
 
 void resident_set::wake() {
   try {
-    if (!started_) std::thread(&resident_set::serve, shared_from_this()).detach();
+    if (!started_) run_detached([self = shared_from_this()] { self->serve(); });
   } catch (const std::system_error&) {
     throw_nested_error("cannot start a thread to make memory resident");
   }

@@ -38,8 +38,7 @@ void add_the_rest_of_adam(anatomy& job, job_block request) {
     temporaries += each.is_temporary_of_the_optimizer() ? each.bytes : 0;
   }
   const auto add = [&](std::uint64_t bytes, category kind, work doing) {
-    const std::uint64_t each =
-        std::max<std::uint64_t>({job.largest_weight(), bytes / 256, 2 * mib});
+    const auto each = std::max<std::uint64_t>({job.largest_weight(), bytes / 256, 2 * mib});
     for (; bytes != 0; bytes = excess(bytes, each))
       job.blocks.push_back(
           {std::min(bytes, each), job.end, never, request.stack, request.stream, doing, kind});
