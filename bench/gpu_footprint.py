@@ -30,7 +30,7 @@ held_by_job: list[tuple[float, float]] = []  # weir's, and PyTorch's at best
 def sum_up() -> None:
     for which, of in (("median", statistics.median), ("worst", max)):
         ours, theirs = (of(each) for each in zip(*held_by_job, strict=True))
-        what = f"held over live, {which} of {len(held_by_job)} jobs"
+        what = f"held over live, {which} of {len(held_by_job)} other jobs"
         Row(SECTION, what, ours, 1.05, None, "×", ours, "PyTorch at best", theirs).report()
 
 
@@ -42,8 +42,11 @@ def compare(name: str, job: Job) -> None:
     best = min(each.held for each in (default, expandable) if each.finished) / ours.live
     # Graphs keep their memory while other work runs.
     most_held = expandable.held / ours.live if name == "graphs" else 1.05
-    Row(SECTION, f"{name}: held over live", held, most_held).report()
-    if name != "graphs":
+    if name == "graphs":
+        what = "held over live, a job whose graphs keep their memory"
+        Row(SECTION, what, held, most_held, None, "×", held, "PyTorch at best", best).report()
+    else:
+        Row(SECTION, f"{name}: held over live", held, most_held).report()
         held_by_job.append((held, best))
     for peer, theirs in (("PyTorch", default), ("expandable segments", expandable)):
         Row(SECTION, f"{name}: held over live, {peer}", theirs.held / theirs.live).report()

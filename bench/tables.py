@@ -10,7 +10,7 @@ def number(value: float) -> str:
 
 
 def title(row: Row) -> str:
-    return row.what if row.peer else f"{row.section}: {row.what}"
+    return row.what if row.peer else f"{row.section[0].lower()}{row.section[1:]}: {row.what}"
 
 
 def cells(row: Row) -> list[str]:
@@ -20,8 +20,12 @@ def cells(row: Row) -> list[str]:
     target = ""
     if row.met is not None:
         target = f"≤ {row.at_most:.3g}" if row.at_least is None else f"≥ {row.at_least:g}"
+    # A miss must not round to its target.
+    figure = number(row.figure)
+    if row.met is False and float(figure.replace(",", "")) in (row.at_most, row.at_least):
+        figure = f"{row.figure:.4g}"
     verdict = ", **missed**" if row.met is False else ""
-    return [title(row), *sides, number(row.figure), target + verdict]
+    return [title(row), *sides, figure, target + verdict]
 
 
 def shown(rows: list[Row]) -> list[Row]:

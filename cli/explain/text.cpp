@@ -115,7 +115,8 @@ class screen {
         "\nIn {}: it {}{}", format_bytes(bytes), fits ? "fits" : "does not fit",
         fits && full_in_step
             ? fmt::format(" so far, but grows, and is full in step {}", grouped(*full_in_step))
-            : ""));
+        : fits && found_.ends_in_failure ? " so far, up to and with the request that failed"
+                                         : ""));
     if (!remedies.empty()) add_remedies(remedies);
   }
 

@@ -153,12 +153,16 @@ class Report:
                 f"It is not known whether it fits, since {doubt}.",
                 needs,
             ]
+        so_far = ", as far as it ran" if self._run.status is None else ""
         if card.name:
-            return FITS, [f"It fits on {card}, with {size(card.bytes - need)} to spare.", needs]
+            spare = size(card.bytes - need)
+            return FITS, [f"It fits on {card}, with {spare} to spare{so_far}.", needs]
         alike = [each for each in CARDS if (each.capability >= 80) == (card.capability >= 80)]
         large_enough = ", ".join(each.name for each in alike if each.bytes >= need)
         said = (
-            f"It fits on {large_enough}." if large_enough else "It does not fit on any common card."
+            f"It fits on {large_enough}{so_far}."
+            if large_enough
+            else "It does not fit on any common card."
         )
         return FITS if large_enough else TOO_LARGE, [
             said,
