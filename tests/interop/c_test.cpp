@@ -295,16 +295,18 @@ TEST(c_api, labels_reach_sleep_and_a_recording_and_residency_is_reported) {
   EXPECT_EQ(c.stats().held_bytes, mib);
   EXPECT_EQ(c.stats().sleeping_bytes, 8 * mib);
   OK(weir_pool_wake(c.memory, nullptr, 0));
-  OK(weir_pool_prepare(c.memory, prepared.out()));
-  OK(weir_event_synchronize(prepared));
-  weir_residency_stats residency{sizeof(residency), 0, 0, {}};
-  OK(weir_pool_get_residency(c.memory, &residency));
-  EXPECT_EQ(residency.resident_bytes, 9 * mib);
 
   const weir_pool_options by_driver{sizeof(by_driver), 0, WEIR_MEMORY_DEVICE, 0, 0, 1, 0, 0, 0, 0};
   c_pool segments;
   OK(weir_pool_create(c.gpu, &by_driver, segments.out()));
   REFUSED(weir_pool_sleep(segments, nullptr), "segments");
+
+  if (emulated) GTEST_SKIP() << "QEMU drops the advice that brings pages back";
+  OK(weir_pool_prepare(c.memory, prepared.out()));
+  OK(weir_event_synchronize(prepared));
+  weir_residency_stats residency{sizeof(residency), 0, 0, {}};
+  OK(weir_pool_get_residency(c.memory, &residency));
+  EXPECT_EQ(residency.resident_bytes, 9 * mib);
 }
 
 TEST(c_api, a_buffer_and_an_event_go_over_a_socket) {

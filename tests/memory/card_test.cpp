@@ -70,7 +70,8 @@ detail::trace shifting_sizes(std::uint64_t seed, std::size_t most_bytes, std::si
 TEST(card, sizes_that_keep_changing_hold_three_tenths_more_than_is_live_at_most) {
   for (const std::string name : {"sim", "cpu"}) {
     const device on = name == "sim" ? sim::make_device() : open(name);
-    if (name == "cpu" && (sanitized || on.info().memory_bytes < 2 * gib)) continue;
+    // A sanitizer or an emulator places mappings itself, so a range cannot grow where it is.
+    if (name == "cpu" && (sanitized || emulated || on.info().memory_bytes < 2 * gib)) continue;
     for (std::uint64_t seed = 0; seed < (sanitized ? 1 : 2); ++seed) {
       pool memory(on);
       const detail::trace calls =
