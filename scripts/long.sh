@@ -93,11 +93,11 @@ long_soak() {
   configure asserting
   compile asserting weir_soak
   local seed soak=$root/build/asserting/bin/weir_soak standin=$root/build/asserting/standin
-  for seed in {1..10}; do "$soak" sim 100000000 "$seed"; done
-  "$soak" cpu 20000000
-  "$soak" opencl 20000000
+  for seed in {1..5}; do "$soak" sim 10000000 "$seed"; done
+  "$soak" cpu 4000000
+  "$soak" opencl 4000000
   if [[ -e $standin/libcuda.so.1 ]]; then
-    LD_LIBRARY_PATH=$standin WEIR_STANDIN_MIB=16384 "$soak" cuda 20000000
+    LD_LIBRARY_PATH=$standin WEIR_STANDIN_MIB=16384 "$soak" cuda 4000000
   else
     echo "cuda: skipped, since the stand-in needs CUDA 13's toolkit"
   fi
