@@ -39,7 +39,8 @@ long_unfiltered() {
   for preset in sycl asan tsan; do
     configure "$preset" -DWEIR_TEST_ALGORITHMS=ON
     compile "$preset"
-    ctest --test-dir "$root/build/$preset" --parallel "$cores" --output-on-failure
+    cd "$root"
+    ctest --preset "$preset" --parallel "$cores" --timeout 1800 -R . -E '^$'
   done
 }
 
