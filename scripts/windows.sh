@@ -53,6 +53,9 @@ require_windows_libraries() (
 use_wine() {
   export WINEPREFIX=$root/build/wine WINEDEBUG=-all WINEPATH=$windows_root/bin LC_ALL=C.UTF-8
   mkdir -p "$WINEPREFIX"
+  # Wine's services keep the standard error of whatever starts them, and ctest waits for its end.
+  wineserver --persistent
+  trap 'wineserver --kill' EXIT
   wine wineboot --init 2>/dev/null
 }
 

@@ -1,11 +1,14 @@
 // Windows ends a process by killing its other threads, wherever they are. With MinGW's runtime, one
-// that is killed while it ends by itself hangs the process, and a DLL hears of the exit too late to
-// wait for it. So there a thread never ends, and takes another job instead.
+// that is killed while it begins or ends hangs the process, and a DLL hears of the exit too late to
+// wait for it. So there the caller waits for a thread to begin, and none ever ends: it takes another
+// job instead.
 
 #include "os/detached.hpp"
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -19,16 +22,23 @@ class lasting_threads {
  public:
   void run(std::function<void()> job) {
     const std::lock_guard lock(mutex_);
-    if (jobs_.size() == free_) {
-      std::thread(&lasting_threads::serve, this).detach();
-      ++free_;
-    }
+    if (jobs_.size() == free_) add_thread();
     jobs_.push_back(std::move(job));
     arrival_.notify_one();
   }
 
  private:
-  [[noreturn]] void serve() {
+  void add_thread() {
+    std::promise<void> beginning;
+    const std::future<void> begun = beginning.get_future();
+    std::thread(&lasting_threads::serve, this, std::move(beginning)).detach();
+    ++free_;
+    // No thread begins while a DLL is being loaded, and the caller may be that DLL.
+    begun.wait_for(std::chrono::seconds(1));
+  }
+
+  [[noreturn]] void serve(std::promise<void> beginning) {
+    beginning.set_value();
     for (std::unique_lock lock(mutex_);; ++free_) {
       arrival_.wait(lock, [&] { return !jobs_.empty(); });
       std::function<void()> job = std::move(jobs_.front());

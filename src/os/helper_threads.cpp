@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/locks.hpp"
+#include "os/detached.hpp"
 #include "os/system.hpp"
 
 namespace weir::detail {
@@ -44,9 +45,7 @@ class helper_threads {
  private:
   int start_threads(std::size_t wanted) {
     try {
-      for (; started_ < std::min(wanted, most_); ++started_) {
-        std::thread(&helper_threads::serve, this).detach();
-      }
+      for (; started_ < std::min(wanted, most_); ++started_) run_detached([this] { serve(); });
     } catch (const std::exception&) {
       most_ = started_;
     }

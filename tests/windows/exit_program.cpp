@@ -1,20 +1,42 @@
 // Exits while the threads of streams keep ending, each with an object of its own to destroy.
+// With MinGW's runtime, any program can hang if it exits while another of its threads starts a
+// thread. So this one has all the threads that it will need before it exits.
 
 #include <chrono>
+#include <latch>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include <weir/weir.hpp>
 
+namespace {
+
+weir::stream used_stream(const weir::device& cpu) {
+  weir::stream stream = cpu.make_stream();
+  weir::cpu::launch(stream, [] { thread_local const std::string own(100, 'x'); });
+  stream.synchronize();
+  return stream;
+}
+
+void use_streams_at_once(const weir::device& cpu, std::size_t count) {
+  std::vector<weir::stream> streams;
+  while (streams.size() < count) streams.push_back(used_stream(cpu));
+}
+
+}  // namespace
+
 int main() {
-  for (int i = 0; i < 3; ++i) {
-    std::thread([cpu = weir::open("cpu")] {
-      for (;;) {
-        const weir::stream brief = cpu.make_stream();
-        weir::cpu::launch(brief, [] { thread_local const std::string own(100, 'x'); });
-        brief.synchronize();
-      }
+  const weir::device cpu = weir::open("cpu");
+  use_streams_at_once(cpu, 32);
+  constexpr int callers = 3;
+  std::latch begun(callers);
+  for (int i = 0; i < callers; ++i) {
+    std::thread([cpu, &begun] {
+      begun.count_down();
+      for (;;) used_stream(cpu);
     }).detach();
   }
+  begun.wait();
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
