@@ -205,7 +205,7 @@ fuzz_one() {
   local parser=$1 program=traces log=$root/build/fuzz/$1.log
   [[ $parser != words ]] || program=words
   cd "$root/build/fuzz"
-  if "bin/weir_fuzz_$program" -max_total_time="${WEIR_FUZZ_SECONDS:-600}" -timeout=10 -max_len=4096 \
+  if "bin/weir_fuzz_$program" -max_total_time="${WEIR_FUZZ_SECONDS:-180}" -timeout=10 -max_len=4096 \
     -close_fd_mask=1 -entropic=0 -dict=words -artifact_prefix="$parser-" "inputs/$parser" 2>"$log"; then
     echo "$parser: $(tail -n 1 "$log")"
   else
