@@ -12,7 +12,7 @@ namespace {
 
 /// The device is taken to be busy for as long as it needs with its input already there.
 void measure_throughput(const device& on) {
-  const made_up_sector sector(512 * detail::mib, 512 * detail::mib);
+  const made_up_sector sector(512 * detail::mib);
   const poseidon::hasher kernels(on);
   const std::size_t columns = sector.job.layout.nodes;
   const poseidon::tree_shape shape{columns, std::size_t{1} << 18};

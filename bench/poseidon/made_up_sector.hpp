@@ -27,9 +27,9 @@ inline std::vector<poseidon::node> random_labels(std::size_t count) {
   return labels;
 }
 
-/// In a temporary folder. Past the first `filled_bytes`, its files are holes.
+/// In a temporary folder. `bytes` is a multiple of 8 MiB.
 struct made_up_sector {
-  made_up_sector(std::size_t bytes, std::size_t filled_bytes)
+  explicit made_up_sector(std::size_t bytes)
       : job{{bytes, layers}, folder, folder / "replica", folder / "data"} {
     create_directory(folder);
     const std::vector<poseidon::node> labels =
@@ -37,11 +37,10 @@ struct made_up_sector {
     for (std::size_t i = 0; i <= layers; ++i) {
       const detail::file out(i < layers ? folder / detail::sector_layout::layer_name(i) : *job.data,
                              O_WRONLY | O_CREAT);
-      for (std::size_t at = 0; at < filled_bytes; at += 8 * detail::mib) {
+      for (std::size_t at = 0; at < bytes; at += 8 * detail::mib) {
         out.write(std::span(labels).subspan(i, labels.size() - layers),
                   at / sizeof(poseidon::node));
       }
-      resize_file(out.where(), bytes);
     }
   }
   made_up_sector(const made_up_sector&) = delete;

@@ -80,7 +80,7 @@ void measure_cores() {
 }
 
 void race_the_baseline(const device& on) {
-  const made_up_sector sector(8 * mib, 8 * mib);
+  const made_up_sector sector(8 * mib);
   const baseline_builder baseline(on, sector.job.layout);
   const poseidon::hasher kernels(on);
   std::array<node, 2> roots{};
@@ -104,7 +104,7 @@ void measure_sector_memory(const real_traces& /*traces*/) {
   print_heading("Memory for a sector, in a budget of 32 MiB");
   const poseidon::hasher kernels(open());
   for (const std::size_t bytes : {8 * mib, 512 * mib}) {
-    made_up_sector sector(bytes, 8 * mib);
+    made_up_sector sector(bytes);
     double resident = 0;
     sector.job.budget_bytes = 32 * mib;
     sector.job.progress = [&](detail::sector_pass, std::size_t) {
