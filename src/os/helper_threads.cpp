@@ -61,7 +61,7 @@ class helper_threads {
         std::this_thread::yield();
         continue;
       } else {
-        seats_.wait(0);
+        seats_.wait(0);  // With MinGW this can miss a job, which the caller then does alone.
       }
       idle_since = std::chrono::steady_clock::now();
     }

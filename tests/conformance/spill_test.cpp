@@ -1,6 +1,6 @@
 // Buffers that go to the host, and come back.
 
-#include <barrier>
+#include <atomic>
 #include <mutex>
 #include <thread>
 
@@ -55,10 +55,10 @@ TEST_P(conformance, two_threads_that_make_room_at_once_move_one_buffer) {
   const buffer fixed = memory.allocate(16 * mib, work);
   std::array<ids, 2> moved;
   std::array<buffer, 2> taken;
-  std::barrier start(2);
+  std::atomic<int> ready = 0;
   const auto ask = [&](std::size_t i) {
     const stream own = gpu().make_stream();
-    start.arrive_and_wait();
+    for (++ready; ready != 2;) std::this_thread::yield();
     taken.at(i) = memory.allocate_making_room(8 * mib, own, moved.at(i));
     own.fill(taken.at(i), 0xEE);
     own.synchronize();

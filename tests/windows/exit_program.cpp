@@ -2,8 +2,8 @@
 // With MinGW's runtime, any program can hang if it exits while another of its threads starts a
 // thread. So this one has all the threads that it will need before it exits.
 
+#include <atomic>
 #include <chrono>
-#include <latch>
 #include <string>
 #include <thread>
 #include <vector>
@@ -30,13 +30,13 @@ int main() {
   const weir::device cpu = weir::open("cpu");
   use_streams_at_once(cpu, 32);
   constexpr int callers = 3;
-  std::latch begun(callers);
+  static std::atomic<int> begun = 0;
   for (int i = 0; i < callers; ++i) {
-    std::thread([cpu, &begun] {
-      begun.count_down();
+    std::thread([cpu] {
+      ++begun;
       for (;;) used_stream(cpu);
     }).detach();
   }
-  begun.wait();
+  while (begun != callers) std::this_thread::yield();
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }

@@ -10,6 +10,7 @@
 #include <weir/error.hpp>
 
 #include "backends/sim/device.hpp"
+#include "core/locks.hpp"
 #include "core/sizes.hpp"
 #include "device/access.hpp"
 
@@ -46,16 +47,13 @@ class cpu_verifier final : public verifier {
  public:
   void expect(const stream& on, span block, std::uint8_t value) override {
     if (block.empty()) return;
-    for (auto ahead = tally_->ahead.load(); ahead > most_ahead; ahead = tally_->ahead) {
-      tally_->ahead.wait(ahead);
-    }
+    for (unsigned round = 0; tally_->ahead > most_ahead; ++round) back_off(round);
     const std::size_t weight = std::max(block.size(), least_weight);
     tally_->ahead += weight;
     const auto* const bytes = static_cast<const std::uint8_t*>(cpu::pointer(block));
     cpu::launch(on, [tally = tally_, bytes, count = block.size(), value, weight] {
       if (!holds_only(bytes, count, value)) tally->failed = true;
       tally->ahead -= weight;
-      tally->ahead.notify_one();
     });
   }
 
