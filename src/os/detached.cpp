@@ -1,7 +1,7 @@
 // Windows ends a process by killing its other threads, wherever they are. With MinGW's runtime, one
 // that is killed while it begins or ends hangs the process, and a DLL hears of the exit too late to
-// wait for it. So there the caller waits for a thread to begin, and none ever ends: it takes another
-// job instead.
+// wait for it. So there the caller waits for a thread to begin, and none ever ends: it takes
+// another job instead.
 
 #include "os/detached.hpp"
 
