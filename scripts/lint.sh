@@ -42,6 +42,7 @@ tidy() {
 
 # The files that only other builds compile, against those builds' headers.
 tidy_adapters() {
+  require_pytorch
   local torch=$pytorch/lib/python3.12/site-packages/torch/include
   local flags=(-std=c++20 -isystem{"$torch"{,/torch/csrc/api/include},"$torch"/../../nvidia/cu13/include}
     -isystem"$torch/../../triton/backends/nvidia/include")
@@ -60,7 +61,6 @@ install_for_lint() {
   require_sycl
   require_onedpl
   require_python
-  require_pytorch
   "$python/pip" install -q ruff mypy matplotlib
 }
 
@@ -80,8 +80,11 @@ check_forms() {
 
 tidy_all() {
   configure lint -DWEIR_BUILD_PYTHON=ON -DWEIR_VMA_INCLUDE_DIR="$vma/include" -DWEIR_RMM_DIR="$rmm"
+  # Installing PyTorch and checking the adapters take one core, so they run beside the rest.
+  tidy_adapters "$1" &
+  local adapters=$!
   tidy "$1"
-  tidy_adapters "$1"
+  wait $adapters
 }
 
 lint() {

@@ -46,13 +46,15 @@ long_unfiltered() {
 
 # One library serves every version, so it is built once.
 long_pytorch() {
-  local version built=$root/build/release
+  local version part built=$root/build/release
   configure release -DWEIR_BUILD_TESTS=ON
   compile release weir_cli weir_python weir_dry_run_driver weir_standin_runtime
   for version in 2.12 2.13; do
     require_pytorch $version
-    LD_LIBRARY_PATH=$built/standin bash "$root/tests/package/python" "$pytorch$version/bin/python" \
-      "$built"/{python/libweir_python.so,bin/weir,src/standin/libcuda.so.1}
+    for part in launchers library; do
+      LD_LIBRARY_PATH=$built/standin bash "$root/tests/package/python" $part \
+        "$pytorch$version/bin/python" "$built"/{python/libweir_python.so,bin/weir,src/standin/libcuda.so.1}
+    done
   done
 }
 

@@ -321,9 +321,11 @@ if(NOT WEIR_SYCL)
 endif()
 if(WEIR_PYTORCH_PYTHON)
   add_custom_target(weir_python_for_tests ALL DEPENDS weir_python)
-  add_package_test(a_model_trains_on_weir_under_pytorch python
-    ${WEIR_PYTORCH_PYTHON} $<TARGET_FILE:weir_python> ${command}
-    $<$<TARGET_EXISTS:weir_dry_run_driver>:${PROJECT_BINARY_DIR}/src/standin/libcuda.so.1>)
+  foreach(part launchers library)
+    add_package_test(${part}_under_pytorch python ${part}
+      ${WEIR_PYTORCH_PYTHON} $<TARGET_FILE:weir_python> ${command}
+      $<$<TARGET_EXISTS:weir_dry_run_driver>:${PROJECT_BINARY_DIR}/src/standin/libcuda.so.1>)
+  endforeach()
 else()
   add_skipped_test(package.under_pytorch "./dev test --all installs PyTorch")
 endif()

@@ -33,14 +33,23 @@ unpack_and_configure_examples() {
     -DCMAKE_BUILD_TYPE=Quick -DCMAKE_CXX_FLAGS_QUICK=-O1
 }
 
-# test_the_package PYTHON [MODULE...]: under PyTorch and CuPy, and as each release has promised.
-test_the_package() {
+# Enters a copy of the Python package's tests, for the two functions below.
+enter_python_tests() {
   cp -r "$root/examples/adapters" "$root/samples" "$root/tests/python" .
   cd python
   # Without its bytecode, each import of PyTorch takes seconds longer.
   unset PYTHONDONTWRITEBYTECODE
   export XDG_CACHE_HOME=$scratch/hooks PYTHONPYCACHEPREFIX=$scratch/bytecode WEIR_SHARED=$root/../shared
-  "$1" -m unittest -v "${@:2}" pytorch_test cuda_test runner_test dry_run_test spill_test cupy_test model_test
+}
+
+# test_launchers PYTHON: the runner and the dry run.
+test_launchers() {
+  "$1" -m unittest -v runner_test dry_run_test
+}
+
+# test_library PYTHON: alone, under PyTorch and CuPy, and as each release has promised.
+test_library() {
+  "$1" -m unittest -v reports_test pytorch_test cuda_test spill_test cupy_test model_test
   for release in "$root"/tests/promise/*/; do
     (cd "$release" && "$1" -m unittest -v package_test)
   done
