@@ -81,10 +81,8 @@ check_forms() {
 tidy_all() {
   configure lint -DWEIR_BUILD_PYTHON=ON -DWEIR_VMA_INCLUDE_DIR="$vma/include" -DWEIR_RMM_DIR="$rmm"
   # Installing PyTorch and checking the adapters take one core, so they run beside the rest.
-  tidy_adapters "$1" &
-  local adapters=$!
-  tidy "$1"
-  wait $adapters
+  # A pipeline waits for both sides, and fails if either does.
+  tidy_adapters "$1" >&2 | tidy "$1"
 }
 
 lint() {
